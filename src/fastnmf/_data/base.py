@@ -1,0 +1,86 @@
+"""What every kind of storage offers to the solvers."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from fastnmf._typing import Array
+
+Loss: TypeAlias = Literal["kl", "squared"]
+
+
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Keep float32; compute all else in float64."""
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64)
+
+
+def unit_for(largest: float, dtype: np.dtype[Any]) -> float:
+    """Return the power of two that brings `largest` into [1, 2). Dividing by it loses nothing."""
+    exponent = math.frexp(largest)[1] - 1 if largest else 0
+    return math.ldexp(1, max(exponent, np.finfo(dtype).minexp))
+
+
+class Data(ABC):
+    """A checked m x n matrix, divided by `unit` so that no solver meets the caller's scale.
+
+    Both factors are passed with a row for each component: the model is Y = Wt' H. So the same
+    call on `T`, with the factors swapped, does for W what it does here for H.
+    """
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    unit: float
+    n_stored: int
+    transposed = False
+
+    @cached_property
+    def T(self) -> Self:
+        """The transpose, on the same storage."""
+        twin = copy.copy(self)
+        vars(twin).pop("column_sums", None)
+        twin.shape, twin.transposed = self.shape[::-1], not self.transposed
+        return twin
+
+    @abstractmethod
+    def product(self, Wt: Array, out: Array | None = None) -> Array:
+        """Return Wt X."""
+
+    @abstractmethod
+    def ratio_product(
+        self, Wt: Array, H: Array, out: Array | None = None, weights: Array | None = None
+    ) -> Array:
+        """Return weights (X / Y), where `weights` is Wt unless it is given."""
+
+    @abstractmethod
+    def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
+        """Return each column's KL divergence or squared error against Y, in float64."""
+
+    def loss(self, loss: Loss, Wt: Array, H: Array) -> float:
+        """Return the KL divergence or the squared error of Y."""
+        if self.shape[0] > self.shape[1]:  # the faster way to sum
+            return float(self.T.column_losses(loss, H, Wt).sum())
+        return float(self.column_losses(loss, Wt, H).sum())
+
+    @cached_property
+    def column_sums(self) -> Array:
+        """The sum of each column."""
+        return np.asarray(self.product(np.ones((1, self.shape[0]), self.dtype))[0])
+
+    @cached_property
+    def total(self) -> float:
+        """The sum of all entries."""
+        return float(self.column_sums.sum(dtype=np.float64))
+
+    @cached_property
+    def squared_norm(self) -> float:
+        """The sum of the squares of all entries."""
+        m, n = self.shape
+        return self.loss("squared", np.zeros((1, m), self.dtype), np.zeros((1, n), self.dtype))
+
+    def empty_factor(self, rank: int) -> Array:
+        """Allocate an array of H's shape."""
+        return np.empty((rank, self.shape[1]), self.dtype)

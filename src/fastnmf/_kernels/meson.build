@@ -1,0 +1,63 @@
+# Each kernel source becomes one module per instruction set and dtype, such as dense_avx2_float32.
+kernels = {
+  'dense': ['float64', 'float32'],
+  'multiplicative': ['float64', 'float32'],
+}
+shared = files('matrix.pxd', 'simd.pxd', 'team.pxd', 'tile.pxd')
+
+instruction_sets = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw', '-mfma'],
+  }
+endif
+
+builds = []
+modules = {}
+foreach build, flags : instruction_sets
+  if build in get_option('simd')
+    builds += build
+    foreach kernel, dtypes : kernels
+      foreach dtype : dtypes
+        real = dtype == 'float64' ? 'double' : 'float'
+        modules += {f'@kernel@_@build@_@dtype@': [kernel, flags + [f'-DREAL=@real@']]}
+      endforeach
+    endforeach
+  endif
+endforeach
+modules += {'runtime': ['runtime', ['-DBUILDS="@0@"'.format(' '.join(builds))]]}
+
+cython = find_program('cython')
+openmp = dependency('openmp', required: get_option('openmp'))
+numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true)
+c_args = [
+  '-isystem', numpy_include.stdout().strip(),
+  '-DNPY_NO_DEPRECATED_API=NPY_1_25_API_VERSION',
+  # A tile stays in registers only if its loops are inlined with constant bounds.
+  '-DCYTHON_INLINE=inline __attribute__((always_inline))',
+  '-ffp-contract=fast',
+  '-fno-math-errno',
+]
+directives = 'language_level=3,cdivision=True,boundscheck=False,wraparound=False'
+
+foreach name, recipe : modules
+  source = custom_target(
+    input: recipe[0] + '.pyx',
+    output: name + '.c',
+    depend_files: shared,
+    command: [
+      cython, '-X', directives, '--module-name', 'fastnmf._kernels.' + name,
+      '-I', meson.project_source_root() / 'src', '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
+  py.extension_module(
+    name, source,
+    c_args: c_args + recipe[1],
+    dependencies: openmp,
+    install: true,
+    subdir: 'fastnmf/_kernels',
+  )
+endforeach
+
+py.install_sources('__init__.py', subdir: 'fastnmf/_kernels')

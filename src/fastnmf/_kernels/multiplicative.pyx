@@ -1,0 +1,218 @@
+"""The factor updates of the KL models. Factors are rank x length, so W arrives transposed.
+
+Lanes run along the length: each lane is one column's own small problem.
+"""
+
+cimport numpy as cnp
+
+from fastnmf._kernels.matrix cimport Matrix, flat, get, pieces, put, readable, real_type, writable
+from fastnmf._kernels.simd cimport (
+    LANES, if_less, load_first, maximum, minimum, real, splat, tiny, total, vec,
+)
+from fastnmf._kernels.team cimport Task, run
+
+cnp.import_array()
+
+cdef enum:
+    SPAN = 32  # vectors in one item of work
+
+cdef struct Update:
+    Matrix factor, other, smoothed
+    real theta, beta
+    const real* per_row
+    const real* per_column
+    double* sums
+
+
+cdef inline vec least() noexcept nogil:
+    """The floor of a factor. Products of two stay normal: subnormals are 30 times slower."""
+    return splat(1e-32 if sizeof(real) == 8 else 1e-16)
+
+
+cdef inline Py_ssize_t end(const Update* job, Py_ssize_t span) noexcept nogil:
+    return min(span * SPAN, pieces(job.factor.columns, LANES))
+
+
+cdef inline int run_update(Task task, Update* job) except -1:
+    cdef Py_ssize_t rank = job.factor.rows, length = job.factor.columns
+    return run(task, job, pieces(length, SPAN * LANES), 16.0 * rank * length / LANES, rank * sizeof(vec))
+
+
+cdef inline vec column_sum(Matrix a, Py_ssize_t j) noexcept nogil:
+    cdef vec s = splat(0)
+    cdef Py_ssize_t k
+    for k in range(a.rows):
+        s += get(a, k, j)
+    return s
+
+
+cdef inline void smooth_columns(Matrix a, Py_ssize_t j, real theta, Matrix out) noexcept nogil:
+    cdef vec shared = column_sum(a, j) * splat(theta / a.rows)
+    cdef Py_ssize_t k
+    for k in range(a.rows):
+        put(out, k, j, splat(1 - theta) * get(a, k, j) + shared)
+
+
+cdef void smooth_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef Py_ssize_t j
+    for j in range(first * SPAN, end(&job, last)):
+        smooth_columns(job.factor, j, job.theta, job.smoothed)
+
+
+def smooth(factor, double theta, out):
+    """out = S factor = (1 - theta) factor + theta (its column means)."""
+    cdef Update job
+    job.factor = readable(factor, -1, -1)
+    job.smoothed = writable(out, job.factor.rows, job.factor.columns)
+    job.theta = theta
+    run_update(smooth_task, &job)
+
+
+cdef void h_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef Py_ssize_t j, k
+    cdef vec shared, step
+    for j in range(first * SPAN, end(&job, last)):
+        shared = column_sum(job.other, j) * splat(job.theta / job.factor.rows)
+        for k in range(job.factor.rows):
+            step = (splat(1 - job.theta) * get(job.other, k, j) + shared) * splat(job.per_row[k])
+            put(job.factor, k, j, maximum(get(job.factor, k, j) * step, least()))
+        if job.smoothed.data:
+            smooth_columns(job.factor, j, job.theta, job.smoothed)
+
+
+def update_h(H, numerator, gain, double theta, smoothed=None):
+    """H *= gain[:, None] * (S numerator), and smoothed = S H if it is given."""
+    cdef Update job
+    job.factor = writable(H, -1, -1)
+    job.other = readable(numerator, job.factor.rows, job.factor.columns)
+    job.per_row = <real*>flat(gain, real_type(), job.factor.rows)
+    job.theta = theta
+    job.smoothed.data = NULL
+    if smoothed is not None:
+        job.smoothed = writable(smoothed, job.factor.rows, job.factor.columns)
+    run_update(h_task, &job)
+
+
+cdef inline vec water_level(const vec* u, Py_ssize_t rank, vec mass, vec bound) noexcept nogil:
+    """The c for which the sum of max(bound, c u[k]) is `mass`.
+
+    Holding the entries that are under the bound lowers c, which may put more under it. That
+    ends when a pass holds no new entry.
+    """
+    cdef vec c = splat(1), held = splat(0), zero = splat(0), before, free, scaled
+    cdef Py_ssize_t k
+    while True:
+        before, held, free = held, zero, zero
+        for k in range(rank):
+            scaled = c * u[k]
+            held += if_less(scaled, bound, splat(1), zero)
+            free += if_less(scaled, bound, zero, u[k])
+        if not total(held - before) > 0:
+            break
+        c = minimum(c, (mass - held * bound) / maximum(free, splat(tiny())))
+    return c
+
+
+cdef void b_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef vec* u = <vec*>scratch
+    cdef Py_ssize_t rank = job.factor.rows, j, k
+    cdef vec mass, bound, c
+    for j in range(first * SPAN, end(&job, last)):
+        mass = splat(0)
+        for k in range(rank):
+            u[k] = get(job.factor, k, j) * get(job.other, k, j)
+            mass += u[k]
+        bound = mass * splat(job.theta / rank)
+        c = water_level(u, rank, mass, bound) if job.theta > 0 else splat(1)
+        bound = maximum(bound, least())
+        for k in range(rank):
+            put(job.factor, k, j, maximum(c * u[k], bound))
+
+
+def update_b(B, numerator, double theta):
+    """The exact majorisation step for B = S H under H >= 0.
+
+    With U = B * numerator and s its column sums, B = max(theta s / rank, c U), where c keeps
+    each column's sum at s.
+    """
+    cdef Update job
+    job.factor = writable(B, -1, -1)
+    job.other = readable(numerator, job.factor.rows, job.factor.columns)
+    job.theta = theta
+    run_update(b_task, &job)
+
+
+cdef void product_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef Py_ssize_t span, j, k
+    cdef vec u, s
+    for k in range(job.factor.rows):
+        for span in range(first, last):
+            s = splat(0)
+            for j in range(span * SPAN, end(&job, span + 1)):
+                u = get(job.factor, k, j) * get(job.other, k, j)
+                put(job.factor, k, j, u)
+                s += u
+            job.sums[span * job.factor.rows + k] = total(s)
+
+
+cdef void normalise_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef Py_ssize_t span, j, k
+    cdef double mass
+    cdef vec scale, floor
+    for k in range(job.factor.rows):
+        mass = 0
+        for span in range(pieces(job.factor.columns, SPAN * LANES)):
+            mass += job.sums[span * job.factor.rows + k]
+        # A component without any mass starts again from the uniform vector.
+        scale = splat(1 / mass if mass > tiny() * tiny() else 0)
+        floor = least() if mass > tiny() * tiny() else splat(1.0 / job.factor.columns)
+        for j in range(first * SPAN, end(&job, last)):
+            put(job.factor, k, j, maximum(get(job.factor, k, j) * scale, floor))
+
+
+def update_w(Wt, numerator):
+    """Wt *= numerator, then scale each row of Wt to sum 1."""
+    cdef Update job
+    job.factor = writable(Wt, -1, -1)
+    job.other = readable(numerator, job.factor.rows, job.factor.columns)
+    cdef cnp.npy_intp size = pieces(job.factor.columns, SPAN * LANES) * job.factor.rows
+    cdef cnp.ndarray sums = cnp.PyArray_EMPTY(1, &size, cnp.NPY_FLOAT64, 0)
+    job.sums = <double*>cnp.PyArray_DATA(sums)
+    run_update(product_task, &job)
+    run_update(normalise_task, &job)
+
+
+cdef void leap_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef Py_ssize_t j, k
+    cdef vec beta = splat(job.beta), now, before, mean, change
+    for k in range(job.factor.rows):
+        for j in range(first * SPAN, end(&job, last)):
+            if job.per_column:
+                beta = load_first(job.per_column + j * LANES, job.factor.columns - j * LANES)
+            now = maximum(get(job.factor, k, j), least())
+            before = minimum(maximum(get(job.other, k, j), now * splat(0.3)), now * splat(1 / 0.3))
+            mean, change = now + before, beta * (now - before)
+            put(job.other, k, j, now * (mean + change) / (mean - change))
+
+
+def extrapolate(factor, previous, beta):
+    """previous = factor * r^beta, with r = factor / previous clipped to [0.3, 1 / 0.3].
+
+    The power is its Pade approximant (1 + beta z) / (1 - beta z), z = (r - 1) / (r + 1), which is
+    exact at beta 0 and 1. `beta` is a number, or an array with one for each column.
+    """
+    cdef Update job
+    job.factor = readable(factor, -1, -1)
+    job.other = writable(previous, job.factor.rows, job.factor.columns)
+    job.beta, job.per_column = 0, NULL
+    if cnp.PyArray_Check(beta):
+        job.per_column = <real*>flat(beta, real_type(), job.factor.columns)
+    else:
+        job.beta = beta
+    run_update(leap_task, &job)

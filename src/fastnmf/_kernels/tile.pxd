@@ -1,0 +1,76 @@
+"""The register tile: ROWS rows of WIDE vectors, which every dense product is built from."""
+
+from fastnmf._kernels.simd cimport LANES, REGISTERS, load, real, splat, store, totals, vec
+
+cdef enum:
+    ROWS = 6
+    WIDE = REGISTERS // 8  # three quarters of the registers hold the tile
+    PAIRS = WIDE // 2
+    PANEL = WIDE * LANES
+
+
+cdef inline void fill(vec* tile, int size, real value) noexcept nogil:
+    cdef int i
+    for i in range(size):
+        tile[i] = splat(value)
+
+
+cdef inline void multiply_add(
+    vec* tile, int rows, const real* a, Py_ssize_t row_step, Py_ssize_t depth_step,
+    const vec* b, Py_ssize_t depth,
+) noexcept nogil:
+    """tile[r, :] += sum over d of a[r, d] b[d, :]."""
+    cdef Py_ssize_t d
+    cdef int r, v
+    cdef vec scalar
+    for d in range(depth):
+        for r in range(rows):
+            scalar = splat(a[r * row_step + d * depth_step])
+            for v in range(WIDE):
+                tile[r * WIDE + v] += scalar * b[d * WIDE + v]
+
+
+cdef inline void add_dots(
+    real* sums, const vec* a, int count, Py_ssize_t a_step, const vec* b, Py_ssize_t panels,
+) noexcept nogil:
+    """sums[k, r] += the dot product of row k of a and row r of b, for `count` x ROWS pairs.
+
+    Both are split into panels, a's `a_step` vectors apart. Up to LANES - 1 zeros are added past
+    the end of `sums`.
+    """
+    cdef vec tile[WIDE * ROWS + LANES]
+    cdef Py_ssize_t _
+    cdef int k, r, v, i
+    fill(tile, WIDE * ROWS + LANES, 0)
+    for _ in range(panels):
+        for v in range(WIDE):
+            for r in range(ROWS):
+                for k in range(count):
+                    tile[k * ROWS + r] += a[k * WIDE + v] * b[r * WIDE + v]
+        a += a_step
+        b += ROWS * WIDE
+    for i in range((count * ROWS + LANES - 1) // LANES):
+        store(sums + i * LANES, load(sums + i * LANES) + totals(tile + i * LANES))
+
+
+cdef inline void divide_row(vec* out, const vec* x, const vec* y) noexcept nogil:
+    """out = x / y for WIDE vectors, with one division where the exponent range allows.
+
+    A division costs as much as 30 multiplications, so invert a product and take it apart:
+    1/a = b (1/ab). tiny() keeps products of four doubles, or two floats, normal.
+    """
+    cdef vec pair[PAIRS]
+    cdef vec inverse[PAIRS]
+    cdef vec whole
+    cdef int i
+    for i in range(PAIRS):
+        pair[i] = y[2 * i] * y[2 * i + 1]
+    if WIDE == 4 and sizeof(real) == 8:
+        whole = splat(1) / (pair[0] * pair[PAIRS - 1])
+        for i in range(PAIRS):
+            inverse[i] = whole * pair[PAIRS - 1 - i]
+    else:
+        for i in range(PAIRS):
+            inverse[i] = splat(1) / pair[i]
+    for i in range(WIDE):
+        out[i] = x[i] * (inverse[i // 2] * y[i ^ 1])

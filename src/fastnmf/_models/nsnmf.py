@@ -1,0 +1,73 @@
+"""Nonsmooth NMF (Pascual-Montano, Carazo, Kochi, Lehmann and Pascual-Marqui 2006)."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Unpack
+
+from fastnmf._checks import check_choice, check_number
+from fastnmf._data import Data
+from fastnmf._loop import fit
+from fastnmf._model import Model
+from fastnmf._options import Options, shared_options
+from fastnmf._result import Fit
+from fastnmf._solvers import kl
+from fastnmf._solvers.base import Solver
+from fastnmf._typing import Array
+
+KLSolverName = Literal["accelerated", "mu", "per-factor"]
+KL_SOLVERS: dict[str, type[kl.KLSolver]] = {
+    "accelerated": kl.Accelerated,
+    "mu": kl.Multiplicative,
+    "per-factor": kl.PerFactor,
+}
+
+
+@dataclass(frozen=True)
+class Nonsmooth(Model):
+    """D(X, W S H), with each column of W summing to 1."""
+
+    name = "nsnmf"
+    theta: float
+    solver: str
+
+    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
+        return KL_SOLVERS[self.solver](X, *kl.lift_zeros(Wt, H), self.theta)
+
+    def encode(self, X: Data, Wt: Array) -> Array:
+        return kl.encode(X, Wt, self.theta)
+
+    def mix(self, H: Array) -> Array:
+        return kl.smooth(H, self.theta)
+
+
+@shared_options
+def nsnmf(
+    X: Any,
+    rank: int,
+    theta: float = 0.5,
+    *,
+    solver: KLSolverName = "accelerated",
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit nonsmooth NMF, ``X ~ W S H``, which makes both W and H sparse.
+
+    Minimises the KL divergence over ``W, H >= 0``, each column of W summing to 1. The smoothing
+    matrix is ``S = (1 - theta) I + (theta / rank) 11'``.
+
+    Parameters
+    ----------
+    X : array_like of shape (m, n)
+        Nonnegative data, variables x objects. float32 stays float32.
+    rank : int
+        The number of components.
+    theta : float, default 0.5
+        From 0, which is plain NMF, to 1. Larger values give sparser factors and a looser fit.
+    solver : {"accelerated", "mu", "per-factor"}, default "accelerated"
+        "mu" is the multiplicative iteration of R's NMF, and "per-factor" the order of updates
+        printed in the paper. All three minimise the same objective.
+
+    Returns
+    -------
+    Fit
+    """
+    theta = check_number("theta", theta, 0, 1)
+    return fit(Nonsmooth(theta, check_choice("solver", solver, KL_SOLVERS)), X, rank, options)

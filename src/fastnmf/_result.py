@@ -1,0 +1,131 @@
+"""The result of a fit."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from fastnmf._data import as_data
+from fastnmf._model import Model
+from fastnmf._threads import use_threads
+from fastnmf._typing import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted factorization of an m x n matrix X.
+
+    It does not unpack to ``W, H``, since ``W @ H`` is not the reconstruction of every model:
+    call `reconstruct`.
+
+    Attributes
+    ----------
+    W : ndarray of shape (m, rank)
+        The basis, a column for each component. Components are ordered by weight, the product
+        of their sums in W and H, except that a given start keeps its order.
+    H : ndarray of shape (rank, n)
+        The encoding of each column of X.
+    history : ndarray
+        The objective at the start and at each check, in the units of X.
+    history_iter : ndarray
+        The iteration of each entry of `history`.
+    converged : bool
+        Whether the fit stopped because it met `tol`.
+    explained_variance : float
+        ``1 - |X - Y|^2 / |X|^2`` for the reconstruction Y. It is not centred.
+    """
+
+    W: Array
+    H: Array
+    history: Array
+    history_iter: Array
+    converged: bool
+    explained_variance: float
+    _model: Model
+
+    @property
+    def model(self) -> str:
+        """The name of the function that made this fit."""
+        return self._model.name
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The model's parameters, as they were used."""
+        return asdict(self._model)
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.H)
+
+    @property
+    def objective(self) -> float:
+        """The model's objective at `W` and `H`."""
+        return float(self.history[-1])
+
+    @property
+    def n_iter(self) -> int:
+        """The number of iterations run."""
+        return int(self.history_iter[-1])
+
+    def reconstruct(self, H: Any = None) -> Array:
+        """Return the model's approximation of X: ``W S H`` for nsNMF, else ``W H``.
+
+        Parameters
+        ----------
+        H : array_like of shape (rank, k), optional
+            Encodings to use in place of the fitted ones, such as the result of `transform`.
+
+        Returns
+        -------
+        ndarray of shape (m, n) or (m, k)
+        """
+        H = self.H if H is None else np.asarray(H, self.W.dtype)
+        if H.ndim != 2 or len(H) != self.rank:
+            raise ValueError(f"H must have {self.rank} rows, but its shape is {H.shape}")
+        with use_threads(1):
+            mixed = self._model.mix(H)
+        return self.W @ mixed
+
+    def transform(self, X: Any, *, n_threads: int | None = None) -> Array:
+        """Encode new columns in the fitted basis.
+
+        Parameters
+        ----------
+        X : array_like of shape (m, k)
+            New objects, as columns.
+        n_threads : int, optional
+            As for the fit.
+
+        Returns
+        -------
+        ndarray of shape (rank, k)
+            The H that minimises the model's objective with W fixed.
+        """
+        with use_threads(n_threads):
+            data = as_data(X)
+            if data.shape[0] != len(self.W):
+                raise ValueError(
+                    f"X must have the {len(self.W)} rows of the fit, with new objects as columns,"
+                    f" but its shape is {data.shape}"
+                )
+            w_unit, h_unit = self._model.factor_units(data)
+            Wt = np.ascontiguousarray(self.W.T / w_unit, data.dtype)
+            return to_units(self._model.encode(data, Wt), h_unit)
+
+    def __repr__(self) -> str:
+        params = "".join(f", {name}={value!r}" for name, value in self.params.items())
+        stop = "converged" if self.converged else "stopped"
+        return (
+            f"<Fit {self.model}({len(self.W)} x {self.H.shape[1]}, rank={self.rank}{params}):"
+            f" {stop} after {self.n_iter} iterations, objective {self.objective:.6g},"
+            f" explained variance {self.explained_variance:.2%}>"
+        )
+
+
+def to_units(factor: Array, unit: float) -> Array:
+    """Multiply a factor by `unit` in place."""
+    if float(factor.max()) * unit > float(np.finfo(factor.dtype).max):
+        raise ValueError(f"the factors of X overflow {factor.dtype}: scale X down")
+    factor *= unit
+    return factor

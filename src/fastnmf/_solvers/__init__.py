@@ -1,0 +1,1 @@
+"""Solver steps: one iteration of each algorithm, written over the data layer."""

@@ -1,0 +1,59 @@
+"""What the fit loop asks of a solver."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastnmf._data import Data
+from fastnmf._typing import Array, Factors
+
+
+class Solver(ABC):
+    """The state of one run. It owns `Wt` and `H`, and works in X's internal units."""
+
+    window = 10  # iterations from one check to the next
+
+    def __init__(self, X: Data, Wt: Array, H: Array) -> None:
+        self.X, self.Wt, self.H = X, Wt, H
+        self.losses: list[float] = []
+
+    @abstractmethod
+    def step(self) -> None:
+        """Do one iteration."""
+
+    @abstractmethod
+    def loss(self) -> float:
+        """Return the objective at the current point."""
+
+    @property
+    @abstractmethod
+    def size(self) -> float:
+        """The size of X, in the units of the objective."""
+
+    def check(self) -> float:
+        """Evaluate the current point, and return the objective of `factors()`."""
+        self.losses.append(self.loss())
+        return self.losses[-1]
+
+    def factors(self) -> Factors:
+        """Return copies of Wt and H, as of the last check."""
+        return self.Wt.copy(), self.H.copy()
+
+    def has_converged(self, tol: float) -> bool:
+        """Say whether the objective moved by under `tol` of itself in the last two windows."""
+        # Once the fit is exact to four digits, the objective is no yardstick for its own changes.
+        return self.is_still(tol * max(self.losses[-1], 1e-8 * self.size))
+
+    def is_still(self, allowance: float) -> bool:
+        """Say whether the last two windows each moved the objective by at most `allowance`."""
+        if len(self.losses) < 3:
+            return False
+        first, second, third = self.losses[-3:]
+        eps = float(np.finfo(self.X.dtype).eps)
+        rounding = eps * (third + eps * self.size)
+        return max(abs(first - second), abs(second - third)) <= allowance + rounding
+
+
+def momentum(steps: Array | int) -> Array | float:
+    """Return Nesterov's weight after `steps` steps without a restart."""
+    return steps / (steps + 3)

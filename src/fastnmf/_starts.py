@@ -1,0 +1,99 @@
+"""Starting points, in X's internal units and with a row for each component."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastnmf._checks import check_entries, check_integer, check_matrix
+from fastnmf._data import Data
+from fastnmf._model import Model
+from fastnmf._typing import Array, Factors, Seed
+
+
+def draw_entropy(random_state: Seed) -> int:
+    """Reduce any kind of seed to one integer, from which each run's generator is made."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**63, dtype=np.uint64))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**63))
+    return check_integer("random_state", random_state, 0)
+
+
+def random_start(X: Data, rank: int, entropy: int, run: int) -> Factors:
+    """Return uniform random factors whose product has X's total."""
+    # The spawn key keeps this stream apart from default_rng(seed), which may have generated X.
+    rng = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(run,)))
+    Wt, H = (1 - rng.random((rank, length), np.float32) for length in X.shape)
+    return _normalised(Wt.astype(X.dtype, copy=False), H.astype(X.dtype, copy=False), X.total)
+
+
+def nndsvd_start(X: Data, rank: int) -> Factors:
+    """Return the larger one-signed part of each singular pair (Boutsidis and Gallopoulos 2008)."""
+    Ut, values, Vt = leading_svd(X, rank)
+    Wt, H = (np.zeros((rank, length), X.dtype) for length in X.shape)
+    n_found = int(np.sum(values > np.sqrt(np.finfo(X.dtype).eps) * values[0]))
+    for k in range(n_found):
+        parts = [(np.maximum(sign * Ut[k], 0), np.maximum(sign * Vt[k], 0)) for sign in (1, -1)]
+        Wt[k], H[k] = max(parts, key=lambda part: (part[0] @ part[0]) * (part[1] @ part[1]))
+        H[k] *= values[k]
+    # Multiplicative steps are slow to leave a zero, and equal components never part.
+    rng = np.random.default_rng(0)
+    for factor in (Wt, H):
+        noise = rng.uniform(0.01, 0.02, factor.shape) * (factor.mean() or 1)
+        np.maximum(factor, noise, out=factor)
+    return _normalised(Wt, H, X.total)
+
+
+def leading_svd(X: Data, count: int) -> tuple[Array, Array, Array]:
+    """Return U', s and V' for the `count` largest singular values, by subspace iteration."""
+    if X.shape[0] > X.shape[1]:
+        Vt, values, Ut = leading_svd(X.T, count)
+        return Ut, values, Vt
+    m = X.shape[0]
+    basis = np.random.default_rng(0).standard_normal((min(count + 10, m), m)).astype(X.dtype)
+    wide = X.empty_factor(len(basis))
+    for _ in range(6):  # only the short side is ever orthogonalised
+        basis = np.ascontiguousarray(np.linalg.qr(X.T.product(X.product(basis, wide)).T)[0].T)
+    squares, rotation = np.linalg.eigh(X.T.product(X.product(basis, wide)) @ basis.T)
+    values = np.sqrt(np.maximum(squares[::-1][:count], 0))
+    Ut = rotation.T[::-1][:count] @ basis
+    del wide
+    Vt = X.product(Ut)
+    Vt /= np.where(values > 0, values, 1)[:, None]
+    return Ut, values, Vt
+
+
+NAMED_STARTS: dict[str, Callable[[Data, int], Factors]] = {"nndsvd": nndsvd_start}
+
+
+def given_start(X: Data, rank: int, init: Any, model: Model) -> Factors:
+    """Check the caller's (W0, H0) and return copies."""
+    if not isinstance(init, tuple | list) or len(init) != 2:
+        raise TypeError(f"init must be a name or a pair (W0, H0), not {type(init).__name__}")
+    factors = []
+    shapes = {"W0": (X.shape[0], rank), "H0": (rank, X.shape[1])}
+    for (name, shape), given in zip(shapes.items(), init, strict=True):
+        factor = check_matrix(f"init's {name}", given)
+        if factor.shape != shape:
+            raise ValueError(f"init's {name} must have shape {shape}, not {factor.shape}")
+        check_entries(f"init's {name}", factor)
+        factors.append(np.array(factor.T if name == "W0" else factor, np.float64, order="C"))
+    bare, scaled = factors if model.units_in == "H" else factors[::-1]
+    # The start is used as it is, unless its scale is so far from X's that it could overflow.
+    largest = float(bare.max())
+    shift = largest if largest and not 1e-6 < largest < 1e6 else 1.0
+    bare /= shift
+    if (peak := float(scaled.max())) > 0:
+        wanted = peak / X.unit * shift
+        scaled /= peak
+        scaled *= wanted if 1e-9 < wanted * largest / shift < 1e9 else 1
+    Wt, H = (factor.astype(X.dtype, copy=False) for factor in factors)
+    return Wt, H
+
+
+def _normalised(Wt: Array, H: Array, total: float) -> Factors:
+    mass = Wt.sum(axis=1, keepdims=True)
+    Wt /= mass
+    H *= mass * (total / float(mass[:, 0] @ H.sum(axis=1)))
+    return Wt, H
