@@ -1,5 +1,6 @@
 project(
   'fastnmf', 'c',
+  version: '0.1.0',
   meson_version: '>=1.5',
   default_options: ['buildtype=release', 'c_std=gnu17'],
 )

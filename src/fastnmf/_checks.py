@@ -9,6 +9,10 @@ import numpy as np
 
 from fastnmf._typing import Array
 
+MAX_RANK = 4096
+MAX_SIDE = 2**31 - 1
+MAX_STORED = 2**40
+
 
 def check_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
     """Return `value` as an int from `low` to `high`."""
@@ -59,6 +63,15 @@ def check_layout(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Non
         raise ValueError(f"{name} must be 2-D and not empty, but its shape is {shape}")
 
 
+def check_size(shape: tuple[int, ...], n_stored: int) -> None:
+    """Refuse a matrix past the limits, before any time is spent on it."""
+    if max(shape) > MAX_SIDE or n_stored > MAX_STORED:
+        raise ValueError(
+            f"a matrix of shape {shape} with {n_stored} entries is too large: the limits are"
+            f" {MAX_SIDE} rows or columns, and {MAX_STORED} entries in one process"
+        )
+
+
 def _describe_range(low: float, high: float) -> str:
     return f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
 
@@ -85,11 +98,13 @@ def is_invalid(values: Array) -> Array:
     return ~((values >= 0) & (values < np.inf))
 
 
-def check_entries(name: str, array: Array) -> None:
+def check_entries(name: str, array: Array, observed: Array | None = None) -> None:
     """Raise EntryError for the first invalid entry, in the order of rows."""
     step = max(1, 2**20 // array.shape[1])
     for start in range(0, len(array), step):
         invalid = is_invalid(array[start : start + step])
+        if observed is not None:
+            invalid &= observed[start : start + step]
         if invalid.any():
             row, column = divmod(int(invalid.argmax()), array.shape[1])
             raise EntryError(name, start + row, column, float(array[start + row, column]))

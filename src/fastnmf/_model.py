@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from fastnmf._data import Data
 from fastnmf._solvers.base import Solver
 from fastnmf._typing import Array
@@ -16,8 +18,14 @@ class Model(ABC):
     name: ClassVar[str]
     default_init: ClassVar[str] = "random"
     default_max_iter: ClassVar[int] = 2000
-    default_tol: ClassVar[float] = 1e-4
+    default_tol: ClassVar[float] = 2e-4
     units_in: ClassVar[Literal["W", "H"]] = "H"  # the factor that carries X's scale
+    degree: ClassVar[int] = 1  # the objective grows as this power of X's scale
+
+    @property
+    def drafts(self) -> bool:
+        """Whether only the end point matters, so that early iterations may run in float32."""
+        return False
 
     @abstractmethod
     def start(self, X: Data, Wt: Array, H: Array) -> Solver:
@@ -33,7 +41,8 @@ class Model(ABC):
 
     def objective(self, X: Data, loss: Array) -> Array:
         """Convert a solver's losses to the caller's units."""
-        return loss * X.unit
+        with np.errstate(over="ignore"):
+            return loss * np.float64(X.unit) ** self.degree
 
     def factor_units(self, X: Data) -> tuple[float, float]:
         """Return what W and H are multiplied by to reach the caller's units."""

@@ -4,7 +4,10 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypedDict, TypeVar
 
+from fastnmf._checks import MAX_RANK, check_choice, check_integer, check_number
+from fastnmf._model import Model
 from fastnmf._result import Fit
+from fastnmf._starts import NAMED_STARTS, draw_entropy
 from fastnmf._typing import Seed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +24,30 @@ class Options(TypedDict, total=False):
     n_threads: int | None
     progress: bool | None
     callback: Callable[[Fit], Any] | None
+
+
+class Settings:
+    """The rank and the shared keywords, checked, with the model's defaults filled in."""
+
+    def __init__(self, model: Model, rank: int, options: Options) -> None:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"{model.name}() got an unexpected keyword argument {min(unknown)!r}")
+        given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+        self.rank = check_integer("rank", rank, 1, MAX_RANK)
+        self.n_init = check_integer("n_init", given.get("n_init", 1), 1)
+        self.max_iter = check_integer("max_iter", given.get("max_iter", model.default_max_iter), 1)
+        self.tol = check_number("tol", given.get("tol", model.default_tol))
+        self.init = given.get("init", model.default_init)
+        if isinstance(self.init, str):
+            check_choice("init", self.init, ["random", *NAMED_STARTS])
+        is_random = isinstance(self.init, str) and self.init == "random"
+        if self.n_init > 1 and "init" in given and not is_random:
+            raise ValueError('n_init > 1 would repeat one start: use init="random"')
+        self.callback: Callable[[Fit], Any] | None = given.get("callback")
+        if not (self.callback is None or callable(self.callback)):
+            raise TypeError(f"callback must be a function, not {self.callback!r}")
+        self.entropy = draw_entropy(given.get("random_state"))
+        self.progress: bool | None = given.get("progress")
 
 
 _DOC = """\

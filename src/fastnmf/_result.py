@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._data import as_data
+from fastnmf._data import Source
 from fastnmf._model import Model
 from fastnmf._threads import use_threads
 from fastnmf._typing import Array
@@ -103,7 +103,7 @@ class Fit:
             The H that minimises the model's objective with W fixed.
         """
         with use_threads(n_threads):
-            data = as_data(X)
+            data = Source(X).store()
             if data.shape[0] != len(self.W):
                 raise ValueError(
                     f"X must have the {len(self.W)} rows of the fit, with new objects as columns,"

@@ -12,10 +12,17 @@ from fastnmf._typing import Array
 
 Loss: TypeAlias = Literal["kl", "squared"]
 
+MISSING = -math.inf  # how a missing entry is stored
+
 
 def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Keep float32; compute all else in float64."""
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64)
+
+
+def draft_unit(largest: float) -> float:
+    """Return the unit of a draft. Dividing by `largest` makes X and c X round alike to float32."""
+    return max(largest, 1e-300) if 0 < largest < math.inf else 1.0
 
 
 def unit_for(largest: float, dtype: np.dtype[Any]) -> float:
@@ -28,36 +35,55 @@ class Data(ABC):
     """A checked m x n matrix, divided by `unit` so that no solver meets the caller's scale.
 
     Both factors are passed with a row for each component: the model is Y = Wt' H. So the same
-    call on `T`, with the factors swapped, does for W what it does here for H.
+    call on `T`, with the factors swapped, does for W what it does here for H. A missing entry
+    counts as equal to Y.
     """
 
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     unit: float
     n_stored: int
+    masked = False
+    is_draft = False
     transposed = False
+
+    def _twin(self) -> Self:
+        twin = copy.copy(self)
+        vars(twin).pop("T", None)
+        return twin
 
     @cached_property
     def T(self) -> Self:
         """The transpose, on the same storage."""
-        twin = copy.copy(self)
+        twin = self._twin()
         vars(twin).pop("column_sums", None)
         twin.shape, twin.transposed = self.shape[::-1], not self.transposed
         return twin
 
     @abstractmethod
-    def product(self, Wt: Array, out: Array | None = None) -> Array:
-        """Return Wt X."""
-
-    @abstractmethod
-    def ratio_product(
-        self, Wt: Array, H: Array, out: Array | None = None, weights: Array | None = None
-    ) -> Array:
-        """Return weights (X / Y), where `weights` is Wt unless it is given."""
+    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array, out: Array) -> Array:
+        """Write weights X ("value") or weights (X / Y) ("ratio") to `out`, and return it."""
 
     @abstractmethod
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
         """Return each column's KL divergence or squared error against Y, in float64."""
+
+    def product(self, Wt: Array, out: Array | None = None) -> Array:
+        """Return Wt X, with 0 for a missing entry."""
+        no_model = self.T.empty_factor(0), self.empty_factor(0)
+        out = self.empty_factor(len(Wt)) if out is None else out
+        return self.entry_product("value", *no_model, Wt, out)
+
+    def ratio_product(self, Wt: Array, H: Array, out: Array) -> Array:
+        """Return Wt (X / Y)."""
+        return self.entry_product("ratio", Wt, H, Wt, out)
+
+    def holding(self, Wt: Array, H: Array, free: Array) -> Self:
+        """Return X for use while only the components `free` change, so it may store the rest of Y.
+
+        Calling this on the result moves on to other components, and ends that result's use.
+        """
+        return self
 
     def loss(self, loss: Loss, Wt: Array, H: Array) -> float:
         """Return the KL divergence or the squared error of Y."""

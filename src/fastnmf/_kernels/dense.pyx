@@ -1,45 +1,41 @@
 """Passes over a dense X: products with a factor, ratio products and losses.
 
 X is short x long and is stored once, as panels of PANEL columns: panels[p, s, :] is
-X[s, p PANEL : (p + 1) PANEL], zero-padded. Lanes always run along the long side. The model is
-Y = short' long, with both factors rank x length. A tile of Y is built in registers and used at
-once, so neither Y nor X / Y ever exists whole.
+X[s, p PANEL : (p + 1) PANEL], zero-padded, with ROWS spare rows after the last panel. Lanes
+always run along the long side. The model is Y = short' long, with both factors rank x length. A
+tile of Y is built in registers and used at once, so neither Y nor X / Y ever exists whole.
+
+Each function takes `storage`, which is (panels, masked, offset). An offset is laid out as X is,
+and is added to Y.
 """
 
 cimport numpy as cnp
 from libc.string cimport memset
 
-from fastnmf._kernels.matrix cimport Matrix, at, flat, get, pieces, put, readable, real_type, writable
-from fastnmf._kernels.simd cimport (
-    LANES, divergence, lane, prefetch, real, splat, tiny, total, vec,
+from fastnmf._kernels.entry cimport RATIO, VALUE, Entry, convert, entry_named, floor_for
+from fastnmf._kernels.matrix cimport (
+    Matrix, aligned, at, get, pieces, put, readable, start_of, workspace, writable,
 )
+from fastnmf._kernels.simd cimport LANES, if_less, lane, maximum, real, splat, tiny, total, vec
 from fastnmf._kernels.team cimport run
-from fastnmf._kernels.tile cimport PANEL, ROWS, WIDE, add_dots, divide_row, fill, multiply_add
+from fastnmf._kernels.tile cimport (
+    PANEL, ROWS, TILE, WIDE, add_dots, divide_row, fetch_row, fill, multiply_add,
+)
 
 import numpy as np
 
 cnp.import_array()
 
-PANEL_WIDTH = PANEL
-
-cdef enum Entry:
-    # What each entry of X becomes before it is multiplied or summed.
-    VALUE  # x
-    RATIO  # x / y
-    DIVERGENCE  # x log(x / y) - x + y
-    SQUARED_ERROR  # (x - y)^2
-
-cdef dict ENTRIES = {"value": VALUE, "ratio": RATIO, "kl": DIVERGENCE, "squared": SQUARED_ERROR}
-
 cdef enum:
-    TILE = ROWS * WIDE
     BLOCK = 8 * ROWS  # rows of entries that wait in L1 for their product
     SLAB = 32 // WIDE  # panels in one dot product: enough to hide the sum across lanes
     MOST_CHUNKS = 64
 
 cdef struct Pass:
     Entry entry
+    bint masked
     const vec* x
+    vec* offset
     Py_ssize_t n_short, n_panels
     const real* short_factor  # transposed, and padded to whole tiles
     Matrix long_factor
@@ -52,36 +48,60 @@ cdef struct Pass:
     double* short_sums
 
 
-cdef void entries(
-    const Pass* job, Py_ssize_t panel, Py_ssize_t s, const vec* factor, vec* out, Py_ssize_t ahead,
-) noexcept nogil:
-    """Write the tile of entries that starts at row s of a panel; `factor` is its long factor.
+cdef inline Py_ssize_t place(const Pass* job, Py_ssize_t panel, Py_ssize_t s) noexcept nogil:
+    return (panel * job.n_short + s) * WIDE
 
-    Rows past the end of X repeat the last one. The tile `ahead` rows on is prefetched.
+
+cdef inline bint reads_x_as_it_is(const Pass* job) noexcept nogil:
+    return job.entry == VALUE and not job.masked
+
+
+cdef inline void model(
+    const Pass* job, Py_ssize_t where, Py_ssize_t s, const vec* factor, real floor, vec* y
+) noexcept nogil:
+    """The tile of Y that starts at row s of a panel; `factor` is the panel's long factor."""
+    cdef Py_ssize_t rank = job.long_factor.rows
+    cdef int i
+    fill(y, TILE, floor)
+    if job.offset:
+        for i in range(TILE):
+            y[i] = job.offset[where + i]
+    multiply_add(y, ROWS, job.short_factor + s * rank, rank, 1, factor, rank, NULL)
+
+
+cdef void any_entries(
+    const Pass* job, Py_ssize_t where, Py_ssize_t s, const vec* factor, vec* out
+) noexcept nogil:
+    cdef vec y[TILE]
+    cdef int i
+    model(job, where, s, factor, floor_for(job.entry), y)
+    for i in range(WIDE):
+        convert(job.entry, y + i * ROWS, job.x + where + i * ROWS, ROWS, job.masked)
+    for i in range(TILE):
+        out[i] = y[i]
+
+
+cdef inline void entries(
+    const Pass* job, Py_ssize_t where, Py_ssize_t s, const vec* factor, vec* out, Py_ssize_t ahead
+) noexcept nogil:
+    """Write a tile of entries, and fetch the tile of X that is `ahead` rows on.
+
+    Rows past the end of a panel come from the next one, and the caller drops them.
     """
     cdef vec y[TILE]
-    cdef const vec* x = job.x + (panel * job.n_short + s) * WIDE
-    cdef const vec* row
-    cdef Py_ssize_t rank = job.long_factor.rows, last = job.n_short - 1 - s
-    cdef int r, v
-    fill(y, TILE, tiny())
-    multiply_add(y, ROWS, job.short_factor + s * rank, rank, 1, factor, rank)
-    if job.entry == RATIO:
-        for r in range(ROWS):
-            for v in range(WIDE):
-                prefetch(x + (ahead + r) * WIDE + v)
-            divide_row(out + r * WIDE, x + min(r, last) * WIDE, y + r * WIDE)
+    cdef const vec* x = job.x + where
+    cdef int i
+    for i in range(ROWS):
+        fetch_row(x + (ahead + i) * WIDE)
+    if job.entry != RATIO:
+        any_entries(job, where, s, factor, out)
         return
-    for r in range(ROWS):
-        row = x + min(r, last) * WIDE
-        for v in range(WIDE):
-            prefetch(x + (ahead + r) * WIDE + v)
-            if job.entry == VALUE:
-                out[r * WIDE + v] = row[v]
-            elif job.entry == DIVERGENCE:
-                out[r * WIDE + v] = divergence(row[v], y[r * WIDE + v])
-            else:
-                out[r * WIDE + v] = (row[v] - y[r * WIDE + v]) * (row[v] - y[r * WIDE + v])
+    model(job, where, s, factor, tiny(), y)
+    for i in range(ROWS):
+        divide_row(out + i * WIDE, x + i * WIDE, y + i * WIDE)
+    if job.masked:
+        for i in range(TILE):
+            out[i] = if_less(out[i], splat(0), splat(1), out[i])
 
 
 cdef void gather(Matrix factor, Py_ssize_t panel, vec* out) noexcept nogil:
@@ -93,46 +113,51 @@ cdef void gather(Matrix factor, Py_ssize_t panel, vec* out) noexcept nogil:
 
 
 cdef inline void add_rows(
-    vec* sums, int rows, const real* weights, Py_ssize_t stride, const vec* block, Py_ssize_t depth
+    vec* sums, int rows, const real* weights, Py_ssize_t stride, const vec* block, Py_ssize_t depth,
+    const vec* later,
 ) noexcept nogil:
     cdef vec tile[TILE]
     cdef int i
     for i in range(rows * WIDE):
         tile[i] = sums[i]
-    multiply_add(tile, rows, weights, 1, stride, block, depth)
+    multiply_add(tile, rows, weights, 1, stride, block, depth, later)
     for i in range(rows * WIDE):
         sums[i] = tile[i]
 
 
 cdef void add_block(
-    vec* sums, Py_ssize_t count, const real* weights, const vec* block, Py_ssize_t depth
+    vec* sums, Py_ssize_t count, const real* weights, const vec* block, Py_ssize_t depth,
+    const vec* later,
 ) noexcept nogil:
     """sums += weights' block, in tiles of nearly equal height: a thin one would stall."""
     cdef Py_ssize_t k = 0, tiles = pieces(count, ROWS), height = count // tiles, t, rows
     for t in range(tiles):
         rows = height + (t < count - height * tiles)
         if rows == 6:
-            add_rows(sums + k * WIDE, 6, weights + k, count, block, depth)
+            add_rows(sums + k * WIDE, 6, weights + k, count, block, depth, later)
         elif rows == 5:
-            add_rows(sums + k * WIDE, 5, weights + k, count, block, depth)
+            add_rows(sums + k * WIDE, 5, weights + k, count, block, depth, later)
         elif rows == 4:
-            add_rows(sums + k * WIDE, 4, weights + k, count, block, depth)
+            add_rows(sums + k * WIDE, 4, weights + k, count, block, depth, later)
         elif rows == 3:
-            add_rows(sums + k * WIDE, 3, weights + k, count, block, depth)
+            add_rows(sums + k * WIDE, 3, weights + k, count, block, depth, later)
         elif rows == 2:
-            add_rows(sums + k * WIDE, 2, weights + k, count, block, depth)
+            add_rows(sums + k * WIDE, 2, weights + k, count, block, depth, later)
         else:
-            add_rows(sums + k * WIDE, 1, weights + k, count, block, depth)
+            add_rows(sums + k * WIDE, 1, weights + k, count, block, depth, later)
         k += rows
+        later = NULL
 
 
 cdef void long_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     """out[:, panel] = weights entries[:, panel], for each panel."""
-    cdef const Pass* job = <Pass*>pointer
-    cdef Py_ssize_t count = job.out.rows, panel, b, start, depth, t, k
+    cdef Pass job = (<Pass*>pointer)[0]
+    cdef Py_ssize_t count = job.out.rows, panel, b, start, depth, s, t, k
     cdef vec* block = <vec*>scratch
     cdef vec* sums = block + BLOCK * WIDE
     cdef vec* factor = sums + count * WIDE
+    cdef const real* weights
+    cdef const vec* x
     cdef int v
     for panel in range(first, last):
         gather(job.long_factor, panel, factor)
@@ -140,30 +165,38 @@ cdef void long_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scra
         for b in range(pieces(job.n_short, BLOCK)):
             start = b * BLOCK
             depth = min(BLOCK, job.n_short - start)
+            weights = job.short_weights + start * count
+            if reads_x_as_it_is(&job):
+                x = job.x + place(&job, panel, start)
+                add_block(sums, count, weights, x, depth, x + BLOCK * WIDE)
+                continue
             for t in range(pieces(depth, ROWS)):
-                entries(job, panel, start + t * ROWS, factor, block + t * TILE, BLOCK)
-            add_block(sums, count, job.short_weights + start * count, block, depth)
+                s = start + t * ROWS
+                entries(&job, place(&job, panel, s), s, factor, block + t * TILE, BLOCK)
+            add_block(sums, count, weights, block, depth, NULL)
         for k in range(count):
             for v in range(WIDE):
                 put(job.out, k, panel * WIDE + v, sums[k * WIDE + v])
 
 
 cdef void add_strip(
-    real* sums, Py_ssize_t count, const vec* weights, const vec* strip, Py_ssize_t panels
+    real* sums, Py_ssize_t count, const vec* weights, const vec* strip, Py_ssize_t step,
+    Py_ssize_t panels,
 ) noexcept nogil:
     """sums += weights strip', in tiles of nearly equal width."""
-    cdef Py_ssize_t k = 0, tiles = pieces(count, WIDE), width = count // tiles, t, columns
+    cdef Py_ssize_t tiles = pieces(count, WIDE), width = count // tiles, t, columns
     for t in range(tiles):
         columns = width + (t < count - width * tiles)
         if WIDE > 2 and columns == 4:
-            add_dots(sums + k * ROWS, weights + k * WIDE, 4, count * WIDE, strip, panels)
+            add_dots(sums, weights, 4, count * WIDE, strip, step, panels)
         elif WIDE > 2 and columns == 3:
-            add_dots(sums + k * ROWS, weights + k * WIDE, 3, count * WIDE, strip, panels)
+            add_dots(sums, weights, 3, count * WIDE, strip, step, panels)
         elif columns == 2:
-            add_dots(sums + k * ROWS, weights + k * WIDE, 2, count * WIDE, strip, panels)
+            add_dots(sums, weights, 2, count * WIDE, strip, step, panels)
         else:
-            add_dots(sums + k * ROWS, weights + k * WIDE, 1, count * WIDE, strip, panels)
-        k += columns
+            add_dots(sums, weights, 1, count * WIDE, strip, step, panels)
+        sums += columns * ROWS
+        weights += columns * WIDE
 
 
 cdef inline Py_ssize_t chunk_start(const Pass* job, Py_ssize_t chunk) noexcept nogil:
@@ -174,19 +207,20 @@ cdef inline Py_ssize_t partial_size(const Pass* job) noexcept nogil:
     return job.out.rows * ROWS + LANES
 
 
-cdef void short_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
+cdef void short_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
     """partial[chunk, tile] = weights[:, chunk] entries[tile, chunk]', for each (chunk, tile)."""
-    cdef const Pass* job = <Pass*>pointer
-    cdef Py_ssize_t rank = job.long_factor.rows, count = job.out.rows, size = partial_size(job)
-    cdef Py_ssize_t tiles = pieces(job.n_short, ROWS), chunk, item, slab, stop, panels, p
+    cdef Pass job = (<Pass*>pointer)[0]
+    cdef Py_ssize_t rank = job.long_factor.rows, count = job.out.rows, size = partial_size(&job)
+    cdef Py_ssize_t tiles = pieces(job.n_short, ROWS), chunk, item, slab, stop, panels, p, s
     cdef bint shared = job.weights.data == job.long_factor.data and count == rank
-    cdef vec* strip = <vec*>scratch
+    cdef vec* strip = <vec*>room
     cdef vec* factor = strip + SLAB * TILE
     cdef vec* weights = factor if shared else factor + SLAB * rank * WIDE
+    cdef real* sums
     memset(job.partial + first * size, 0, (last - first) * size * sizeof(real))
     # Backwards, to begin where the pass along the long side ended: that part of X is in cache.
     for chunk in range(pieces(last, tiles) - 1, first // tiles - 1, -1):
-        slab, stop = chunk_start(job, chunk), chunk_start(job, chunk + 1)
+        slab, stop = chunk_start(&job, chunk), chunk_start(&job, chunk + 1)
         while slab < stop:
             panels = (stop - slab) // pieces(stop - slab, SLAB)
             for p in range(panels):
@@ -194,12 +228,18 @@ cdef void short_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scr
                 if not shared:
                     gather(job.weights, slab + p, weights + p * count * WIDE)
             for item in range(max(first, chunk * tiles), min(last, (chunk + 1) * tiles)):
+                s, sums = (item - chunk * tiles) * ROWS, job.partial + item * size
+                if reads_x_as_it_is(&job):
+                    add_strip(
+                        sums, count, weights, job.x + place(&job, slab, s), place(&job, 1, 0), panels
+                    )
+                    continue
                 for p in range(panels):
                     entries(
-                        job, slab + p, (item - chunk * tiles) * ROWS,
-                        factor + p * rank * WIDE, strip + p * TILE, ROWS,
+                        &job, place(&job, slab + p, s), s, factor + p * rank * WIDE,
+                        strip + p * TILE, ROWS,
                     )
-                add_strip(job.partial + item * size, count, weights, strip, panels)
+                add_strip(sums, count, weights, strip, TILE, panels)
             slab += panels
 
 
@@ -220,7 +260,7 @@ cdef void merge_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) 
 
 cdef void sums_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     """Sum the entries down each column of a chunk and, if asked, along each row of it."""
-    cdef const Pass* job = <Pass*>pointer
+    cdef Pass job = (<Pass*>pointer)[0]
     cdef vec* tile = <vec*>scratch
     cdef vec* factor = tile + TILE
     cdef vec down[WIDE]
@@ -228,13 +268,13 @@ cdef void sums_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scra
     cdef Py_ssize_t chunk, panel, b, t, s, r
     cdef int v, i
     for chunk in range(first, last):
-        for panel in range(chunk_start(job, chunk), chunk_start(job, chunk + 1)):
+        for panel in range(chunk_start(&job, chunk), chunk_start(&job, chunk + 1)):
             gather(job.long_factor, panel, factor)
             for b in range(pieces(job.n_short, BLOCK)):  # float32 sums only this far
                 fill(down, WIDE, 0)
                 for t in range(pieces(min(BLOCK, job.n_short - b * BLOCK), ROWS)):
                     s = b * BLOCK + t * ROWS
-                    entries(job, panel, s, factor, tile, BLOCK)
+                    entries(&job, place(&job, panel, s), s, factor, tile, BLOCK)
                     for r in range(min(ROWS, job.n_short - s)):
                         along = splat(0)
                         for v in range(WIDE):
@@ -247,12 +287,28 @@ cdef void sums_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scra
                         job.long_sums[panel * PANEL + v * LANES + i] += lane(down[v], i)
 
 
+cdef void offset_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
+    cdef Pass job = (<Pass*>pointer)[0]
+    cdef vec y[TILE]
+    cdef Py_ssize_t panel, t, where, i
+    cdef vec* offset = job.offset
+    job.offset = NULL  # a tile that ran into the next panel would read what another thread writes
+    for panel in range(first, last):
+        gather(job.long_factor, panel, <vec*>room)
+        for t in range(pieces(job.n_short, ROWS)):
+            where = place(&job, panel, t * ROWS)
+            model(&job, where, t * ROWS, <vec*>room, 0, y)
+            for i in range(TILE):
+                if i < (job.n_short - t * ROWS) * WIDE:
+                    offset[where + i] = maximum(offset[where + i] + y[i], splat(tiny()))
+
+
 cdef cnp.ndarray transposed(Matrix a):
     """a', with zero rows up to a whole number of tiles."""
-    cdef cnp.npy_intp size = pieces(a.columns, ROWS) * ROWS * a.rows
-    cdef cnp.ndarray out = cnp.PyArray_ZEROS(1, &size, real_type(), 0)
-    cdef real* data = <real*>cnp.PyArray_DATA(out)
-    cdef Py_ssize_t b, k, s
+    cdef Py_ssize_t b, k, s, size = pieces(a.columns, ROWS) * ROWS * a.rows
+    cdef cnp.ndarray out = workspace(size)
+    cdef real* data = start_of(out)
+    memset(data + a.columns * a.rows, 0, (size - a.columns * a.rows) * sizeof(real))
     for b in range(pieces(a.columns, BLOCK)):
         for k in range(a.rows):
             for s in range(b * BLOCK, min((b + 1) * BLOCK, a.columns)):
@@ -260,18 +316,18 @@ cdef cnp.ndarray transposed(Matrix a):
     return out
 
 
-cdef object prepare(Pass* job, str entry, cnp.ndarray panels, short_factor, long_factor):
+cdef object prepare(Pass* job, str entry, tuple storage, short_factor, long_factor):
     """Fill in what every pass needs, and return the array that `job` borrows."""
     cdef Matrix short = readable(short_factor, -1, -1)
     cdef cnp.ndarray packed = transposed(short)
-    job.entry = <Entry><int>ENTRIES[entry]
+    job.entry = entry_named(entry)
     job.long_factor = readable(long_factor, short.rows, -1)
-    job.short_factor = <real*>cnp.PyArray_DATA(packed)
+    job.short_factor = start_of(packed)
     job.n_short = short.columns
     job.n_panels = pieces(job.long_factor.columns, PANEL)
-    job.x = <vec*>flat(panels, real_type(), job.n_panels * job.n_short * PANEL)
-    if <size_t>job.x % sizeof(vec):
-        raise ValueError("the panels are not aligned to a vector")
+    panels, job.masked, offset = storage
+    job.x = aligned(panels, place(job, job.n_panels, ROWS))
+    job.offset = NULL if offset is None else aligned(offset, place(job, job.n_panels, ROWS))
     return packed
 
 
@@ -279,42 +335,40 @@ cdef inline double work(const Pass* job, Py_ssize_t count) noexcept:
     return <double>job.n_panels * job.n_short * WIDE * (job.long_factor.rows + count + 4)
 
 
-def long_product(str entry, panels, short_factor, long_factor, weights, out):
+def long_product(str entry, storage, short_factor, long_factor, weights, out):
     """out = weights entries: weights is count x short, and out is count x long."""
     cdef Pass job
-    cdef cnp.ndarray packed = prepare(&job, entry, panels, short_factor, long_factor)
-    cdef cnp.ndarray packed_weights = packed
+    cdef cnp.ndarray packed = prepare(&job, entry, storage, short_factor, long_factor)
     job.weights = readable(weights, -1, job.n_short)
     job.out = writable(out, job.weights.rows, job.long_factor.columns)
-    if weights is not short_factor:
-        packed_weights = transposed(job.weights)
-    job.short_weights = <real*>cnp.PyArray_DATA(packed_weights)
+    cdef cnp.ndarray packed_weights = packed if weights is short_factor else transposed(job.weights)
+    job.short_weights = start_of(packed_weights)
     cdef Py_ssize_t vectors = (BLOCK + job.out.rows + job.long_factor.rows) * WIDE
     run(long_task, &job, job.n_panels, work(&job, job.out.rows), vectors * sizeof(vec))
 
 
-def short_product(str entry, panels, short_factor, long_factor, weights, out):
+def short_product(str entry, storage, short_factor, long_factor, weights, out):
     """out = weights entries': weights is count x long, and out is count x short."""
     cdef Pass job
-    _borrowed = prepare(&job, entry, panels, short_factor, long_factor)
+    _borrowed = prepare(&job, entry, storage, short_factor, long_factor)
     job.weights = readable(weights, -1, job.long_factor.columns)
     job.out = writable(out, job.weights.rows, job.n_short)
     # The shape alone sets the chunks. Their partial sums take at most an eighth of X's memory.
     cdef Py_ssize_t count = job.out.rows, tiles = pieces(job.n_short, ROWS)
     cdef Py_ssize_t affordable = job.n_panels * PANEL * ROWS // (8 * partial_size(&job))
     job.n_chunks = max(1, min(MOST_CHUNKS, pieces(job.n_panels, 4 * SLAB), affordable))
-    cdef cnp.npy_intp size = job.n_chunks * tiles * partial_size(&job)
-    cdef cnp.ndarray partial = cnp.PyArray_EMPTY(1, &size, real_type(), 0)
-    job.partial = <real*>cnp.PyArray_DATA(partial)
+    cdef Py_ssize_t size = job.n_chunks * tiles * partial_size(&job)
+    cdef cnp.ndarray partial = workspace(size)
+    job.partial = start_of(partial)
     cdef Py_ssize_t vectors = SLAB * (ROWS + count + job.long_factor.rows) * WIDE
     run(short_task, &job, job.n_chunks * tiles, work(&job, count), vectors * sizeof(vec))
     run(merge_task, &job, tiles, size, 0)
 
 
-def sums(str entry, panels, short_factor, long_factor, bint per_short):
+def sums(str entry, storage, short_factor, long_factor, bint per_short):
     """The entries' sum for each index of the long side, or of the short one, in float64."""
     cdef Pass job
-    _borrowed = prepare(&job, entry, panels, short_factor, long_factor)
+    _borrowed = prepare(&job, entry, storage, short_factor, long_factor)
     job.n_chunks = min(MOST_CHUNKS, job.n_panels)
     long_sums = np.zeros(job.n_panels * PANEL)
     short_sums = np.zeros((job.n_chunks, job.n_short)) if per_short else None
@@ -323,3 +377,12 @@ def sums(str entry, panels, short_factor, long_factor, bint per_short):
     cdef Py_ssize_t vectors = (ROWS + job.long_factor.rows) * WIDE
     run(sums_task, &job, job.n_chunks, work(&job, 16), vectors * sizeof(vec))
     return short_sums.sum(axis=0) if per_short else long_sums[:job.long_factor.columns]
+
+
+def add_to_offset(storage, short_factor, long_factor):
+    """offset += short' long, which may have either sign. The offset stays positive."""
+    cdef Pass job
+    _borrowed = prepare(&job, "value", storage, short_factor, long_factor)
+    if job.offset == NULL:
+        raise ValueError("there is no offset to add to")
+    run(offset_task, &job, job.n_panels, work(&job, 0), job.long_factor.rows * WIDE * sizeof(vec))

@@ -3,6 +3,7 @@
 cimport numpy as cnp
 
 from fastnmf._kernels.simd cimport LANES, load_first, real, store_first, vec
+from fastnmf._kernels.team cimport align
 
 
 cdef struct Matrix:
@@ -41,6 +42,24 @@ cdef inline void* flat(cnp.ndarray a, int dtype, Py_ssize_t size) except NULL:
     if cnp.PyArray_SIZE(a) != size or not cnp.PyArray_ISCARRAY_RO(a):
         raise ValueError("a kernel needs a contiguous array of another size")
     return cnp.PyArray_DATA(a)
+
+
+cdef inline vec* aligned(cnp.ndarray a, Py_ssize_t size) except NULL:
+    """The data of a contiguous array of `size` vectors."""
+    cdef void* data = flat(a, real_type(), size * LANES)
+    if <size_t>data % sizeof(vec):
+        raise ValueError("a kernel needs an array that is aligned to a vector")
+    return <vec*>data
+
+
+cdef inline cnp.ndarray workspace(cnp.npy_intp size):
+    """Room for `size` reals, from `start_of` on."""
+    size += 16
+    return cnp.PyArray_EMPTY(1, &size, real_type(), 0)
+
+
+cdef inline real* start_of(cnp.ndarray room) noexcept:
+    return <real*>align(cnp.PyArray_DATA(room))
 
 
 cdef inline real* at(Matrix a, Py_ssize_t row, Py_ssize_t column) noexcept nogil:

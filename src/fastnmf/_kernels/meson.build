@@ -1,9 +1,10 @@
 # Each kernel source becomes one module per instruction set and dtype, such as dense_avx2_float32.
 kernels = {
   'dense': ['float64', 'float32'],
+  'packing': ['float64', 'float32'],
   'multiplicative': ['float64', 'float32'],
 }
-shared = files('matrix.pxd', 'simd.pxd', 'team.pxd', 'tile.pxd')
+shared = files('entry.pxd', 'matrix.pxd', 'simd.pxd', 'team.pxd', 'tile.pxd')
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -26,7 +27,11 @@ foreach build, flags : instruction_sets
     endforeach
   endif
 endforeach
-modules += {'runtime': ['runtime', ['-DBUILDS="@0@"'.format(' '.join(builds))]]}
+facts = [
+  '-DBUILDS="@0@"'.format(' '.join(builds)),
+  '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
+]
+modules += {'runtime': ['runtime', facts]}
 
 cython = find_program('cython')
 openmp = dependency('openmp', required: get_option('openmp'))

@@ -18,7 +18,7 @@ cdef enum:
 
 cdef struct Update:
     Matrix factor, other, smoothed
-    real theta, beta
+    real theta, beta, lift
     const real* per_row
     const real* per_column
     double* sums
@@ -35,7 +35,8 @@ cdef inline Py_ssize_t end(const Update* job, Py_ssize_t span) noexcept nogil:
 
 cdef inline int run_update(Task task, Update* job) except -1:
     cdef Py_ssize_t rank = job.factor.rows, length = job.factor.columns
-    return run(task, job, pieces(length, SPAN * LANES), 16.0 * rank * length / LANES, rank * sizeof(vec))
+    cdef double work = 16.0 * rank * length / LANES
+    return run(task, job, pieces(length, SPAN * LANES), work, rank * sizeof(vec))
 
 
 cdef inline vec column_sum(Matrix a, Py_ssize_t j) noexcept nogil:
@@ -190,27 +191,29 @@ def update_w(Wt, numerator):
 cdef void leap_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
     cdef Update job = (<Update*>pointer)[0]
     cdef Py_ssize_t j, k
-    cdef vec beta = splat(job.beta), now, before, mean, change
-    for k in range(job.factor.rows):
-        for j in range(first * SPAN, end(&job, last)):
-            if job.per_column:
-                beta = load_first(job.per_column + j * LANES, job.factor.columns - j * LANES)
+    cdef vec beta = splat(job.beta), floor, now, before, mean, change
+    for j in range(first * SPAN, end(&job, last)):
+        floor = column_sum(job.factor, j) * splat(job.lift / job.factor.rows)
+        if job.per_column:
+            beta = load_first(job.per_column + j * LANES, job.factor.columns - j * LANES)
+        for k in range(job.factor.rows):
             now = maximum(get(job.factor, k, j), least())
             before = minimum(maximum(get(job.other, k, j), now * splat(0.3)), now * splat(1 / 0.3))
             mean, change = now + before, beta * (now - before)
-            put(job.other, k, j, now * (mean + change) / (mean - change))
+            put(job.other, k, j, maximum(now * (mean + change) / (mean - change), floor))
 
 
-def extrapolate(factor, previous, beta):
+def extrapolate(factor, previous, beta, double lift):
     """previous = factor * r^beta, with r = factor / previous clipped to [0.3, 1 / 0.3].
 
     The power is its Pade approximant (1 + beta z) / (1 - beta z), z = (r - 1) / (r + 1), which is
-    exact at beta 0 and 1. `beta` is a number, or an array with one for each column.
+    exact at beta 0 and 1. `beta` is a number, or an array with one for each column. No entry
+    ends below `lift` times its column's mean.
     """
     cdef Update job
     job.factor = readable(factor, -1, -1)
     job.other = writable(previous, job.factor.rows, job.factor.columns)
-    job.beta, job.per_column = 0, NULL
+    job.beta, job.lift, job.per_column = 0, lift, NULL
     if cnp.PyArray_Check(beta):
         job.per_column = <real*>flat(beta, real_type(), job.factor.columns)
     else:

@@ -14,8 +14,10 @@ cdef extern from *:
     """
     bint HAS_AVX2, HAS_AVX512
     const char* BUILDS
+    const char* PROJECT_VERSION
 
 OPENMP = HAS_OPENMP
+VERSION = PROJECT_VERSION.decode()
 
 
 def usable_builds():

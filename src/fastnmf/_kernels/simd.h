@@ -3,7 +3,7 @@
 #pragma once
 #include <stdint.h>
 
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) || defined(EMULATE_AVX512)
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
@@ -11,7 +11,7 @@
 #define VECTOR_BYTES 16
 #endif
 
-#if defined(__AVX512F__) || defined(__aarch64__)
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
 #define REGISTERS 32
 #else
 #define REGISTERS 16
@@ -44,30 +44,40 @@ INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 
 /* a < b ? yes : no, lane by lane. */
 INLINE vec if_less(vec a, vec b, vec yes, vec no) {
-    return (vec)((bits)no ^ (((bits)no ^ (bits)yes) & (bits)(a < b)));
+    bits less = (bits)(a < b);
+    return (vec)(((bits)yes & less) | ((bits)no & ~less));
 }
 
-/* Lanes 0, 2, 4, ... (or 1, 3, 5, ...) of a, then those of b. */
-#define EVERY_OTHER_2(i) i, i + 2
-#define EVERY_OTHER_4(i) EVERY_OTHER_2(i), EVERY_OTHER_2(i + 4)
-#define EVERY_OTHER_8(i) EVERY_OTHER_4(i), EVERY_OTHER_4(i + 8)
-#define EVERY_OTHER_16(i) EVERY_OTHER_8(i), EVERY_OTHER_8(i + 16)
+/* The even (0) or odd (1) units of a, then those of b, within each group of lanes. Moving lanes
+ * inside 16 bytes, or moving whole 16 bytes, is one instruction; a mix of the two is not. */
+#define PICK(i, unit, group, odd) \
+    ((i) % (group) / ((group) / 2) * LANES + (i) / (group) * (group) + \
+     ((i) % ((group) / 2) / (unit) * 2 + (odd)) * (unit) + (i) % (unit)) % (2 * LANES)
+#define PICK_2(i, ...) PICK(i, __VA_ARGS__), PICK(i + 1, __VA_ARGS__)
+#define PICK_4(i, ...) PICK_2(i, __VA_ARGS__), PICK_2(i + 2, __VA_ARGS__)
+#define PICK_8(i, ...) PICK_4(i, __VA_ARGS__), PICK_4(i + 4, __VA_ARGS__)
+#define PICK_16(i, ...) PICK_8(i, __VA_ARGS__), PICK_8(i + 8, __VA_ARGS__)
 #if LANES == 2
-#define EVERY_OTHER EVERY_OTHER_2
+#define PICK_ALL PICK_2
 #elif LANES == 4
-#define EVERY_OTHER EVERY_OTHER_4
+#define PICK_ALL PICK_4
 #elif LANES == 8
-#define EVERY_OTHER EVERY_OTHER_8
+#define PICK_ALL PICK_8
 #else
-#define EVERY_OTHER EVERY_OTHER_16
+#define PICK_ALL PICK_16
 #endif
 #ifdef __clang__
-#define UNZIP(a, b, i) __builtin_shufflevector(a, b, EVERY_OTHER(i))
+#define UNZIP(a, b, ...) __builtin_shufflevector(a, b, PICK_ALL(0, __VA_ARGS__))
 #else
-#define UNZIP(a, b, i) __builtin_shuffle(a, b, (bits){EVERY_OTHER(i)})
+#define UNZIP(a, b, ...) __builtin_shuffle(a, b, (bits){PICK_ALL(0, __VA_ARGS__)})
 #endif
-INLINE vec evens(vec a, vec b) { return UNZIP(a, b, 0); }
-INLINE vec odds(vec a, vec b) { return UNZIP(a, b, 1); }
+#define NEAR (16 / PASTE(BYTES_, REAL))
+INLINE vec unzip_near(vec a, vec b, int odd) {
+    return odd ? UNZIP(a, b, 1, NEAR, 1) : UNZIP(a, b, 1, NEAR, 0);
+}
+INLINE vec unzip_far(vec a, vec b, int odd) {
+    return odd ? UNZIP(a, b, NEAR, LANES, 1) : UNZIP(a, b, NEAR, LANES, 0);
+}
 
 /* Multiply *y by the 2^k that brings it within a factor of 1.51 of x, and return k. The bits of
  * a positive float, read as an integer, are nearly its logarithm. */
@@ -78,7 +88,7 @@ INLINE vec match_exponent(vec x, vec *y) {
     return (vec)(biased | integers) - (vec)(one >> MANTISSA | integers);
 }
 
-#ifdef __SSE2__
+#if defined(__SSE2__) && !defined(EMULATE_AVX512)
 #include <immintrin.h>
 #define X86_16(op) PASTE(_mm_, op)
 #define X86_32(op) PASTE(_mm256_, op)
@@ -88,7 +98,15 @@ INLINE vec match_exponent(vec x, vec *y) {
 #define X86(op) PASTE(X86_, VECTOR_BYTES)(PASTE(op, PASTE(PACKED_, REAL)))
 INLINE vec maximum(vec a, vec b) { return X86(max)(a, b); }
 INLINE vec minimum(vec a, vec b) { return X86(min)(a, b); }
+INLINE vec root(vec a) { return X86(sqrt)(a); }
+/* Keeps the compiler from loading a value again for each use. */
+INLINE vec in_register(vec a) { __asm__("" : "+v"(a)); return a; }
 #else
 INLINE vec maximum(vec a, vec b) { return if_less(b, a, a, b); }
 INLINE vec minimum(vec a, vec b) { return if_less(a, b, a, b); }
+INLINE vec root(vec a) {
+    for (int i = 0; i < LANES; i++) a[i] = __builtin_sqrt(a[i]);
+    return a;
+}
+INLINE vec in_register(vec a) { return a; }
 #endif

@@ -6,6 +6,7 @@ cdef extern from "simd.h" nogil:
 
     enum:
         LANES
+        NEAR
         REGISTERS
 
     vec splat(real x)
@@ -16,8 +17,10 @@ cdef extern from "simd.h" nogil:
     vec if_less(vec a, vec b, vec yes, vec no)
     vec maximum(vec a, vec b)
     vec minimum(vec a, vec b)
-    vec evens(vec a, vec b)
-    vec odds(vec a, vec b)
+    vec root(vec a)
+    vec in_register(vec a)
+    vec unzip_near(vec a, vec b, bint odd)
+    vec unzip_far(vec a, vec b, bint odd)
     vec match_exponent(vec x, vec* y)
 
 
@@ -49,47 +52,74 @@ cdef inline void store_first(real* p, Py_ssize_t count, vec v) noexcept nogil:
             p[i] = padded[i]
 
 
-cdef inline vec fold(vec a, vec b) noexcept nogil:
-    """Sums of neighbouring lanes: a's in the lower half, b's in the upper."""
-    return evens(a, b) + odds(a, b)
+cdef inline vec unzip(vec a, vec b, int width, bint odd) noexcept nogil:
+    """One round of a transpose. There is a round for each `width` of 1, 2, 4, ... below LANES."""
+    return unzip_near(a, b, odd) if width < NEAR else unzip_far(a, b, odd)
+
+
+cdef inline vec fold(vec a, vec b, int width) noexcept nogil:
+    return unzip(a, b, width, 0) + unzip(a, b, width, 1)
 
 
 cdef inline real total(vec v) noexcept nogil:
-    if LANES > 8:
-        v = fold(v, v)
-    if LANES > 4:
-        v = fold(v, v)
-    if LANES > 2:
-        v = fold(v, v)
-    return lane(v, 0) + lane(v, 1)
+    cdef int i
+    for i in range(4):
+        if 1 << i < LANES:
+            v = fold(v, v, 1 << i)
+    return lane(v, 0)
 
 
 cdef inline vec fold4(const vec* v) noexcept nogil:
-    return fold(fold(v[0], v[1]), fold(v[2], v[3]))
+    return fold(fold(v[0], v[1], 1), fold(v[2], v[3], 1), 2)
 
 
 cdef inline vec totals(const vec* v) noexcept nogil:
     """Lane i is the sum of v[i], for LANES vectors: a third of the cost of one sum each."""
     if LANES == 2:
-        return fold(v[0], v[1])
+        return fold(v[0], v[1], 1)
     if LANES == 4:
         return fold4(v)
     if LANES == 8:
-        return fold(fold4(v), fold4(v + 4))
-    return fold(fold(fold4(v), fold4(v + 4)), fold(fold4(v + 8), fold4(v + 12)))
+        return fold(fold4(v), fold4(v + 4), 4)
+    return fold(fold(fold4(v), fold4(v + 4), 4), fold(fold4(v + 8), fold4(v + 12), 4), 8)
 
 
-cdef inline vec divergence(vec x, vec y) noexcept nogil:
-    """x log(x / y) - x + y, for x >= 0 and y >= tiny(), with one division.
+cdef inline void transpose(vec* square) noexcept nogil:
+    """Transpose LANES vectors in place."""
+    cdef vec before[LANES]
+    cdef int i, j
+    for i in range(4):
+        if 1 << i < LANES:
+            for j in range(LANES):
+                before[j] = square[j]
+            for j in range(LANES):
+                square[j] = transposed_row(before, j, 1 << i)
+
+
+cdef inline vec transposed_row(const vec* rows, int j, int width) noexcept nogil:
+    return unzip(rows[j & ~width], rows[j | width], width, j & width)
+
+
+cdef inline void divergences(vec* y, const vec* x, int count) noexcept nogil:
+    """y = x log(x / y) - x + y, for up to 6 vectors with x >= 0 and y >= tiny().
 
     With y' = 2^k y close to x and z = (x - y') / (x + y'), |z| <= 0.2 and
-    log(x / y) = k log 2 + 2 (z + z^3/3 + z^5/5 + ...).
+    log(x / y) = k log 2 + 2 (z + z^3/3 + z^5/5 + ...). The series run side by side, since each
+    is one long chain.
     """
-    cdef vec positive = maximum(x, splat(tiny())), near = y
-    cdef vec k = match_exponent(positive, &near)
-    cdef vec z = (positive - near) / (positive + near), square = z * z
-    cdef int terms = 11 if sizeof(real) == 8 else 5, i
-    cdef vec series = splat(2.0 / (2 * terms - 1))
-    for i in range(terms - 2, -1, -1):
-        series = series * square + splat(2.0 / (2 * i + 1))
-    return x * (z * series + k * splat(0.6931471805599453)) + (y - x)
+    cdef vec scaled[6]
+    cdef vec square[6]
+    cdef vec series[6]
+    cdef vec positive, near, k, z
+    cdef int terms = 10 if sizeof(real) == 8 else 5, term, i
+    for i in range(count):
+        positive, near = maximum(x[i], splat(tiny())), y[i]
+        k = match_exponent(positive, &near)
+        z = (positive - near) / (positive + near)
+        y[i] = x[i] * k * splat(0.6931471805599453) + (y[i] - x[i])
+        scaled[i], square[i], series[i] = x[i] * z, z * z, splat(2.0 / (2 * terms - 1))
+    for term in range(terms - 2, -1, -1):
+        for i in range(count):
+            series[i] = series[i] * square[i] + splat(2.0 / (2 * term + 1))
+    for i in range(count):
+        y[i] += scaled[i] * series[i]

@@ -1,11 +1,14 @@
 """The register tile: ROWS rows of WIDE vectors, which every dense product is built from."""
 
-from fastnmf._kernels.simd cimport LANES, REGISTERS, load, real, splat, store, totals, vec
+from fastnmf._kernels.simd cimport (
+    LANES, REGISTERS, in_register, load, prefetch, real, splat, store, totals, vec,
+)
 
 cdef enum:
     ROWS = 6
     WIDE = REGISTERS // 8  # three quarters of the registers hold the tile
     PAIRS = WIDE // 2
+    TILE = ROWS * WIDE
     PANEL = WIDE * LANES
 
 
@@ -15,15 +18,23 @@ cdef inline void fill(vec* tile, int size, real value) noexcept nogil:
         tile[i] = splat(value)
 
 
+cdef inline void fetch_row(const vec* row) noexcept nogil:
+    cdef int line
+    for line in range(max(1, WIDE * sizeof(vec) // 64)):
+        prefetch(<const char*>row + 64 * line)
+
+
 cdef inline void multiply_add(
     vec* tile, int rows, const real* a, Py_ssize_t row_step, Py_ssize_t depth_step,
-    const vec* b, Py_ssize_t depth,
+    const vec* b, Py_ssize_t depth, const vec* later,
 ) noexcept nogil:
-    """tile[r, :] += sum over d of a[r, d] b[d, :]."""
+    """tile[r, :] += sum over d of a[r, d] b[d, :]. As many rows of `later`, if any, are fetched."""
     cdef Py_ssize_t d
     cdef int r, v
     cdef vec scalar
     for d in range(depth):
+        if later:
+            fetch_row(later + d * WIDE)
         for r in range(rows):
             scalar = splat(a[r * row_step + d * depth_step])
             for v in range(WIDE):
@@ -31,24 +42,27 @@ cdef inline void multiply_add(
 
 
 cdef inline void add_dots(
-    real* sums, const vec* a, int count, Py_ssize_t a_step, const vec* b, Py_ssize_t panels,
+    real* sums, const vec* a, int count, Py_ssize_t a_step, const vec* b, Py_ssize_t b_step,
+    Py_ssize_t panels,
 ) noexcept nogil:
     """sums[k, r] += the dot product of row k of a and row r of b, for `count` x ROWS pairs.
 
-    Both are split into panels, a's `a_step` vectors apart. Up to LANES - 1 zeros are added past
-    the end of `sums`.
+    Both are split into panels, a step apart. Up to LANES - 1 zeros are added past the end of
+    `sums`.
     """
-    cdef vec tile[WIDE * ROWS + LANES]
+    cdef vec tile[TILE + LANES]
+    cdef vec shared
     cdef Py_ssize_t _
     cdef int k, r, v, i
-    fill(tile, WIDE * ROWS + LANES, 0)
+    fill(tile, TILE + LANES, 0)
     for _ in range(panels):
         for v in range(WIDE):
             for r in range(ROWS):
+                shared = in_register(b[r * WIDE + v])
                 for k in range(count):
-                    tile[k * ROWS + r] += a[k * WIDE + v] * b[r * WIDE + v]
+                    tile[k * ROWS + r] += a[k * WIDE + v] * shared
         a += a_step
-        b += ROWS * WIDE
+        b += b_step
     for i in range((count * ROWS + LANES - 1) // LANES):
         store(sums + i * LANES, load(sums + i * LANES) + totals(tile + i * LANES))
 

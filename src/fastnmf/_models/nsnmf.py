@@ -29,6 +29,10 @@ class Nonsmooth(Model):
     theta: float
     solver: str
 
+    @property
+    def drafts(self) -> bool:
+        return self.solver == "accelerated"
+
     def start(self, X: Data, Wt: Array, H: Array) -> Solver:
         return KL_SOLVERS[self.solver](X, *kl.lift_zeros(Wt, H), self.theta)
 

@@ -3,6 +3,7 @@
 S = (1 - theta) I + (theta / rank) 11' is never formed. B stands for S H, and R for X / (W B).
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +28,7 @@ def unsmooth(B: Array, theta: float) -> Array:
     rank, mass = len(B), B.sum(axis=0, dtype=np.float64)
     bound = (theta / rank * mass).astype(B.dtype)
     H = B - bound
-    H *= H > 4 * rank**0.5 * np.finfo(B.dtype).eps * bound
+    H *= 4 * rank**0.5 * np.finfo(B.dtype).eps * bound < H
     H[:, ~H.any(axis=0)] = 1  # at theta = 1 only the column sums matter
     H *= (mass / H.sum(axis=0, dtype=np.float64)).astype(B.dtype)
     return H
@@ -97,20 +98,37 @@ class Multiplicative(KLSolver):
 
 
 class PerFactor(KLSolver):
-    """The paper's order: row a of H, then column a of W, for each a in turn."""
+    """The paper's order: row a of H, then column a of W, for each a in turn.
+
+    W S H = (1 - theta) W H + (theta / rank) rowsum(W) colsum(H), so an update changes two
+    rank-one terms. The storage holds the terms outside a small group, and a sweep is O(m n rank).
+    """
+
+    group = 3
 
     def step(self) -> None:
-        X, Wt, H, B, kernels = self.X, self.Wt, self.H, self.B, self.kernels
+        X, Wt, H, theta, kernels = self.X, self.Wt, self.H, self.theta, self.kernels
+        rank = len(H)
+        # Sums over the components from a on, and over those before a: nothing is subtracted.
+        w_later, h_later = (np.cumsum(np.vstack([0 * F[0], F[::-1]]), 0)[::-1] for F in (Wt, H))
+        w_done, h_done = np.zeros_like(Wt[0]), np.zeros_like(H[0])
+        left = np.vstack([Wt, w_later[0]])
+        right = np.vstack([(1 - theta) * H, theta / rank * h_later[0]])
         h_numerator, w_numerator = self.h_numerator[:1], self.w_numerator[:1]
-        for a in range(len(H)):
-            row = slice(a, a + 1)
-            kernels.smooth(Wt, self.theta, self.w_numerator)
-            weights = self.w_numerator[row]
-            X.ratio_product(Wt, B, h_numerator, weights)
-            kernels.update_h(H[row], h_numerator, 1 / weights.sum(axis=1), 0)
-            kernels.smooth(H, self.theta, B)
-            X.T.ratio_product(B, Wt, w_numerator, B[row])
-            kernels.update_w(Wt[row], w_numerator)
+        for a in range(rank):
+            if a % self.group == 0 and rank > 3 * self.group:
+                X = X.holding(left, right, np.r_[a : min(a + self.group, rank), rank])
+            w, h = Wt[a : a + 1], H[a : a + 1]
+            smooth_w = (1 - theta) * w + theta / rank * left[-1]
+            X.entry_product("ratio", left, right, smooth_w, h_numerator)
+            kernels.update_h(h, h_numerator, 1 / smooth_w.sum(axis=1), 0)
+            h_done += H[a]
+            right[a], right[-1] = (1 - theta) * h, theta / rank * (h_done + h_later[a + 1])
+            X.T.entry_product("ratio", right, left, right[a : a + 1] + right[-1], w_numerator)
+            kernels.update_w(w, w_numerator)
+            w_done += Wt[a]
+            left[a], left[-1] = w, w_done + w_later[a + 1]
+        kernels.smooth(H, theta, self.B)
 
 
 class Accelerated(KLSolver):
@@ -129,18 +147,19 @@ class Accelerated(KLSolver):
         self.best_Wt, self.best_B = Wt.copy(), self.B.copy()
         self.best_loss = np.inf
         self.run_length = 0
+        self.lift, self.most_lift = 0.0, 1e-2
 
     def step(self) -> None:
         beta = momentum(self.run_length)
         self.run_length += 1
         self.update_b(beta)
-        self.kernels.extrapolate(self.Wt, self.last_Wt, beta)
+        self.kernels.extrapolate(self.Wt, self.last_Wt, beta, self.lift)
         self.Wt, self.last_Wt = self.last_Wt, self.Wt
         self.update_w()
 
     def update_b(self, beta: Array | float) -> None:
         """Extrapolate B by `beta`, and take the exact step from there."""
-        self.kernels.extrapolate(self.B, self.last_B, beta)
+        self.kernels.extrapolate(self.B, self.last_B, beta, self.lift)
         self.B, self.last_B = self.last_B, self.B
         self.X.ratio_product(self.Wt, self.B, self.h_numerator)
         self.kernels.update_b(self.B, self.h_numerator, self.theta)
@@ -149,6 +168,11 @@ class Accelerated(KLSolver):
         loss = super().check()
         if len(self.losses) > 1 and loss > self.losses[-2]:
             self.run_length = 0
+            self.most_lift /= 4
+        progress = max(min(self.losses[:-1], default=math.inf) - loss, 0)
+        # An entry near zero needs many multiplications to come back, so steps start from a floor.
+        # It costs about lift sqrt(loss size), and so is kept under the progress being made.
+        self.lift = min(self.most_lift, progress / (math.sqrt(abs(loss) * self.size) or 1))
         if loss <= self.best_loss:
             self.best_loss, self.best_Wt[:], self.best_B[:] = loss, self.Wt, self.B
         return self.best_loss

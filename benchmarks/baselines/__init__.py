@@ -1,0 +1,1 @@
+"""The published algorithms, written well in NumPy: what fastnmf is timed against."""

@@ -1,0 +1,39 @@
+"""The KL models, with `out=` buffers. Each generator yields (W, H) after every iteration."""
+
+import numpy as np
+from scipy.linalg import get_blas_funcs
+
+
+def nsnmf(X, W, H, theta, xp=np):
+    """The standard iteration. `xp` is numpy or torch."""
+    X, W, H = xp.asarray(X), xp.asarray(W.copy()), xp.asarray(H.copy())
+    R, h_numerator, w_numerator = xp.empty_like(X), xp.empty_like(H), xp.empty_like(W)
+    while True:
+        A = (1 - theta) * W + theta * W.mean(1)[:, None]
+        xp.divide(X, xp.matmul(A, H, out=R), out=R)
+        H *= xp.matmul((A / A.sum(0)).T, R, out=h_numerator)
+        B = (1 - theta) * H + theta * H.mean(0)
+        xp.divide(X, xp.matmul(W, B, out=R), out=R)
+        W *= xp.matmul(R, B.T, out=w_numerator)
+        W /= W.sum(0)
+        yield W, H
+
+
+def per_factor(X, W, H, theta):
+    """The paper's order, keeping W S H up to date by BLAS's in-place rank-one update."""
+    X, W, H = np.asfortranarray(X), W.copy(), H.copy()
+    ger, gemv = get_blas_funcs(("ger", "gemv"), (X,))
+    R = np.empty_like(X)
+    while True:
+        Y = np.asfortranarray(W @ ((1 - theta) * H + theta * H.mean(0)))
+        for a in range(len(H)):
+            u = (1 - theta) * W[:, a] + theta * W.mean(1)
+            change = H[a] * (gemv(1 / u.sum(), np.divide(X, Y, out=R), u, trans=1) - 1)
+            H[a] += change
+            Y = ger(1, u, change, a=Y, overwrite_a=True)
+            v = (1 - theta) * H[a] + theta * H.mean(0)
+            w = W[:, a] * gemv(1, np.divide(X, Y, out=R), v)
+            change = w / w.sum() - W[:, a]
+            W[:, a] += change
+            Y = ger(1, change, v, a=Y, overwrite_a=True)
+        yield W, H

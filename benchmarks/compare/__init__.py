@@ -1,0 +1,1 @@
+"""fastnmf beside its peers, in one run."""

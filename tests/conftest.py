@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastnmf import _kernels
+
+
+@pytest.fixture(params=_kernels.USABLE_BUILDS)
+def build(request, monkeypatch):
+    """Run the test on every build that this CPU can run."""
+    monkeypatch.setattr(_kernels, "build", request.param)
+
+
+@pytest.fixture(params=[np.float64, np.float32])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2006)
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if "FASTNMF_DATA" not in os.environ:
+        pytest.skip("FASTNMF_DATA does not name the folder of real data")
+    return Path(os.environ["FASTNMF_DATA"])
+
+
+@pytest.fixture(scope="session")
+def real(data_folder):
+    return lambda name: dict(np.load(data_folder / f"{name}.npz"))

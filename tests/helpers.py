@@ -1,0 +1,35 @@
+import subprocess
+import sys
+
+import numpy as np
+
+
+def assert_close(actual, expected, tolerance):
+    """Compare in the Frobenius norm, relative to `expected`."""
+    assert np.shape(actual) == np.shape(expected)
+    expected = np.asarray(expected, np.float64)
+    scale = abs(expected).max(initial=0) or 1
+    error = np.linalg.norm((np.asarray(actual, np.float64) - expected) / scale)
+    assert error <= tolerance * np.linalg.norm(expected / scale)
+
+
+def precision(dtype):
+    return 1e-12 if dtype == np.float64 else 2e-5
+
+
+def counts(m=30, n=24, rank=3, seed=0, mean=20):
+    """Poisson counts of known rank, as floats."""
+    rng = np.random.default_rng(seed)
+    Y = rng.gamma(0.5, 1, (m, rank)) @ rng.gamma(0.5, 1, (rank, n))
+    return rng.poisson(Y * mean / Y.mean()).astype(float)
+
+
+def start_for(X, rank, seed=1):
+    rng = np.random.default_rng(seed)
+    return rng.uniform(0.1, 1, (X.shape[0], rank)), rng.uniform(0.1, 1, (rank, X.shape[1]))
+
+
+def run_python(code, **options):
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=120, **options
+    )

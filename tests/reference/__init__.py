@@ -1,0 +1,1 @@
+"""Slow, obvious NumPy written from the mathematics: the oracle for the kernels."""

@@ -1,0 +1,67 @@
+"""The results of Pascual-Montano et al. (2006)."""
+
+import numpy as np
+import pytest
+from scipy.optimize import linear_sum_assignment
+
+import fastnmf
+from fastnmf import sparseness
+
+
+def summary(fit):
+    return 100 * fit.explained_variance, sparseness(fit.W), sparseness(fit.H, axis=1)
+
+
+def table_1_row(model, **parameters):
+    """The median explained variance and sparsenesses over ten 5 x 20 matrices of rank 3."""
+    rows = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.random((5, 3)) @ rng.random((3, 20))
+        rows.append(summary(model(X, 3, random_state=seed, max_iter=2000, tol=0, **parameters)))
+    return np.median(rows, axis=0)
+
+
+@pytest.mark.parametrize("solver", ["accelerated", "mu"])
+def test_table_1_nsnmf_gains_sparseness_and_keeps_its_fit(solver):
+    thetas = (0, 0.3, 0.5, 0.7, 0.9)
+    rows = np.array([table_1_row(fastnmf.nsnmf, theta=t, solver=solver) for t in thetas])
+    assert rows[0, 0] > 99.999
+    assert np.all(rows[:4, 0] > 99.9)
+    assert np.all(np.diff(rows[:, 1]) > 0)
+    np.testing.assert_allclose(rows[[0, -1], 1:], [[0.22, 0.16], [0.64, 0.40]], atol=0.07)
+
+
+def matched_cosines(W, truth):
+    cosines = (truth / np.linalg.norm(truth, axis=0)).T @ (W / np.linalg.norm(W, axis=0))
+    return cosines[linear_sum_assignment(-cosines)]
+
+
+@pytest.mark.parametrize("source", ["generated", "real"])
+def test_swimmer(source, request):
+    X, truth, _ = fastnmf.datasets.make_swimmer()
+    if source == "real":
+        data = request.getfixturevalue("real")("swimmer")
+        X, truth = data["X"] > 1, data["W_true"].astype(float)
+    smooth, plain = (fastnmf.nsnmf(X, 17, theta, n_init=20, random_state=0) for theta in (0.5, 0))
+    assert matched_cosines(smooth.W, truth).min() > 0.9
+    assert matched_cosines(plain.W, truth)[1:].min() < 0.9
+
+
+def test_faces(real):
+    X = real("cbcl")["X"].astype(np.float32)
+    rows = np.array(
+        [
+            summary(fastnmf.nsnmf(X, 49, t, solver="mu", max_iter=1000, tol=0, random_state=0))
+            for t in (0, 0.5, 0.6, 0.7, 0.8)
+        ]
+    )
+    np.testing.assert_allclose(rows[:, 0], [99.2, 98.8, 98.6, 98.3, 97.6], atol=0.15)
+    np.testing.assert_allclose(rows[[0, -1], 1:], [[0.54, 0.28], [0.68, 0.55]], atol=0.03)
+
+
+def test_brain(real):
+    X = real("brain")["X"]
+    plain, smooth = (summary(fastnmf.nsnmf(X, 5, t, random_state=0)) for t in (0, 0.6))
+    np.testing.assert_allclose([plain[0], smooth[0]], [94.6, 94.0], atol=0.3)
+    np.testing.assert_allclose([plain[2], smooth[2]], [0.26, 0.40], atol=0.04)

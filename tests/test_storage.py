@@ -1,0 +1,86 @@
+"""The passes over X, against NumPy, on every build."""
+
+import numpy as np
+import pytest
+from helpers import assert_close, precision
+from scipy.special import kl_div
+
+from fastnmf._data import Source
+from fastnmf._threads import use_threads
+
+pytestmark = pytest.mark.usefixtures("build")
+
+# Tiles have 6 rows and blocks 48; panels have 4 to 64 columns, and slabs 64 to 512.
+SHORT = [1, 2, 5, 6, 7, 13, 47, 48, 49, 97]
+LONG = [1, 3, 4, 5, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 255, 257, 513, 2049]
+
+
+def check_passes(X, rank, rng):
+    data = Source(X).store()
+    for view, A in [(data, X / data.unit), (data.T, X.T / data.unit)]:
+        Wt, H = (rng.uniform(0.1, 1, (rank, length)).astype(X.dtype) for length in A.shape)
+        Y, tolerance = Wt.T.astype(float) @ H, precision(X.dtype)
+        assert_close(view.product(Wt), Wt @ A.astype(float), tolerance)
+        assert_close(view.ratio_product(Wt, H, np.empty_like(H)), Wt @ (A / Y), tolerance)
+        assert_close(view.column_losses("kl", Wt, H), kl_div(A, Y).sum(axis=0), tolerance)
+        assert_close(view.column_losses("squared", Wt, H), ((A - Y) ** 2).sum(axis=0), tolerance)
+
+
+def matrix(rng, shape, dtype):
+    return (rng.gamma(1, 3, shape) * (rng.random(shape) < 0.8)).astype(dtype)
+
+
+@pytest.mark.parametrize("short", SHORT)
+def test_sizes_around_every_tile_edge(short, dtype, rng):
+    for long in LONG:
+        check_passes(matrix(rng, (short, long), dtype), 3, rng)
+
+
+def test_ranks(dtype, rng):
+    for rank in [*range(1, 20), 31, 32, 33, 49, 64, 65, 201, 257]:
+        check_passes(matrix(rng, (53, 75), dtype), rank, rng)
+
+
+def test_random_shapes_and_strides(dtype, rng):
+    for _ in range(40):
+        X = matrix(rng, rng.integers(3, 300, 2), dtype)
+        rows, columns = rng.choice([1, 1, 2, -1, -3], 2)
+        X = X[::rows, ::columns]
+        check_passes(X.T if rng.random() < 0.5 else X, rng.integers(1, 12), rng)
+
+
+def test_divergence_over_the_whole_range(dtype):
+    exponent = 30 if dtype == np.float64 else 8
+    x = np.logspace(-exponent, 0, 999, dtype=dtype)
+    for y in [x[::-1].copy(), x * dtype(1.5), x * dtype(0.67), x * dtype(1.01)]:
+        losses = Source(x[None]).store().column_losses("kl", np.ones((1, 1), dtype), y[None])
+        expected = kl_div(x.astype(float), y.astype(float))
+        np.testing.assert_allclose(losses, expected, rtol=100 * precision(dtype))
+
+
+def test_the_thread_count_changes_no_bit(dtype, rng):
+    data = Source(matrix(rng, (301, 4500), dtype)).store()
+    Wt, H = (rng.random((7, length), dtype) for length in data.shape)
+    results = set()
+    for n_threads in (1, 2, 3, 7):
+        with use_threads(n_threads):
+            passes = [
+                data.ratio_product(Wt, H, np.empty_like(H)),
+                data.T.ratio_product(H, Wt, np.empty_like(Wt)),
+                data.T.product(H),
+                data.column_losses("kl", Wt, H),
+                data.T.column_losses("kl", H, Wt),
+            ]
+        results.add(b"".join(array.tobytes() for array in passes))
+    assert len(results) == 1
+
+
+def test_kernels_refuse_arrays_of_the_wrong_shape_or_type(dtype):
+    data = Source(np.ones((4, 9), dtype)).store()
+    Wt, H = np.ones((2, 4), dtype), np.ones((2, 9), dtype)
+    with pytest.raises(ValueError, match="shapes"):
+        data.ratio_product(Wt, H, np.empty((2, 8), dtype))
+    with pytest.raises(ValueError, match="size"):
+        data.ratio_product(np.ones((2, 5), dtype), H, np.empty_like(H))
+    with pytest.raises(TypeError, match="dtype"):
+        data.ratio_product(Wt.astype(int), H, np.empty_like(H))
