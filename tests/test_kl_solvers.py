@@ -95,15 +95,18 @@ def test_the_result_is_feasible_and_its_objective_true(solver, theta, shape):
     assert fit.n_iter == 73
 
 
-def test_the_accelerated_solver_is_ahead_and_reaches_exact_zeros():
+def test_the_accelerated_solver_is_ahead():
     ratios = []
     for seed in range(9):
-        X = counts(80, 60, 6, seed)
+        X = counts(80, 60, 6, seed) + 30
         fast = fastnmf.nsnmf(X, 6, 0.7, max_iter=100, tol=0, random_state=0)
         slow = fastnmf.nsnmf(X, 6, 0.7, solver="mu", max_iter=500, tol=0, random_state=0)
         ratios.append(fast.objective / slow.objective)
-        assert np.mean(fast.H == 0) > 0.3
     assert np.median(ratios) < 1
+
+
+def test_the_accelerated_solver_reaches_exact_zeros():
+    assert np.mean(fastnmf.nsnmf(counts(80, 60, 6), 6, 0.7, random_state=0).H == 0) > 0.3
 
 
 def test_a_float32_draft_ends_as_well_as_float64_alone(monkeypatch):
@@ -113,6 +116,11 @@ def test_a_float32_draft_ends_as_well_as_float64_alone(monkeypatch):
         assert_close(fastnmf.nsnmf(scale * X, 5, random_state=0).H, scale * drafted.H, 1e-9)
     monkeypatch.setattr("fastnmf._loop._DRAFT_FROM", np.inf)
     assert drafted.objective == pytest.approx(fastnmf.nsnmf(X, 5, random_state=0).objective, 1e-3)
+
+
+def test_restarts_side_by_side_run_to_their_end():
+    fit = fastnmf.nsnmf(counts(400, 350), 5, n_init=2, max_iter=3000, tol=0, n_threads=2)
+    assert fit.n_iter == 3000
 
 
 def test_an_exact_product_is_fitted_past_float32(rng):

@@ -1,4 +1,4 @@
-"""Matrices for the benchmarks: the real sets in FASTNMF_DATA, and generated ones of their shapes."""
+"""Matrices to time on: the real sets in FASTNMF_DATA, and generated ones of their shapes."""
 
 import os
 from pathlib import Path

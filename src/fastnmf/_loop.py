@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -72,7 +72,7 @@ class _Loop:
         self.progress = Progress(settings.progress, model.name, settings.n_init * settings.max_iter)
         self.abandoned = False
 
-    def runs(self, X: Data, n_threads: int) -> Iterator[_Run]:
+    def runs(self, X: Data, n_threads: int) -> Generator[_Run, None, None]:
         """Yield the finished runs, in order."""
         indices = range(self.settings.n_init)
         is_small = _SIDE_BY_SIDE[0] < X.n_stored * self.settings.rank < _SIDE_BY_SIDE[1]
@@ -87,8 +87,9 @@ class _Loop:
         with ThreadPoolExecutor(n_threads) as pool:
             try:
                 yield from pool.map(run_alone, indices)
-            finally:  # Ctrl-C arrives here, and the pool waits for its threads
+            except BaseException:  # Ctrl-C arrives here, and the pool waits for its threads
                 self.abandoned = True
+                raise
 
     def start(self, X: Data, index: int) -> Factors:
         init, rank = self.settings.init, self.settings.rank

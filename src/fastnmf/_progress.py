@@ -13,7 +13,7 @@ class Progress:
     def __init__(self, show: bool | None, name: str, total: int, unit: str = "it") -> None:
         if show not in (None, True, False):
             raise TypeError(f"progress must be True, False or None, not {show!r}")
-        self._settings = {"desc": name, "total": total, "unit": unit, "leave": bool(show)}
+        self._settings: dict[str, Any] = {"desc": name, "total": total, "unit": unit}
         self._show = show
         self._due = time.monotonic() + (0 if show else _PATIENCE)
         self._count = 0
@@ -30,7 +30,9 @@ class Progress:
                 from tqdm.auto import tqdm
 
                 disable = False if self._show else None
-                self._bar = tqdm(initial=self._count, disable=disable, **self._settings)
+                self._bar = tqdm(
+                    initial=self._count, disable=disable, leave=bool(self._show), **self._settings
+                )
 
     def close(self) -> None:
         """Finish the bar's line."""

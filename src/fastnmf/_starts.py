@@ -24,7 +24,8 @@ def random_start(X: Data, rank: int, entropy: int, run: int) -> Factors:
     """Return uniform random factors whose product has X's total."""
     # The spawn key keeps this stream apart from default_rng(seed), which may have generated X.
     rng = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(run,)))
-    Wt, H = (1 - rng.random((rank, length), np.float32) for length in X.shape)
+    # Entries stay clear of 0: one that starts small in every component but one tends to stay so.
+    Wt, H = (0.5 + rng.random((rank, length), np.float32) for length in X.shape)
     return _normalised(Wt.astype(X.dtype, copy=False), H.astype(X.dtype, copy=False), X.total)
 
 

@@ -16,6 +16,7 @@ _CHUNK = 2**19  # entries converted at a time, so that no second copy of X exist
 class Dense(Data):
     """One packed copy of X, which serves both orientations. dense.pyx describes the layout."""
 
+    _tall: bool
     _offset: Array | None = None
     _free: Array | None = None
 

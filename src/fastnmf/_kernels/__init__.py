@@ -26,10 +26,10 @@ build = _choose_build()
 
 
 @cache
-def _module(name: str, build: str, dtype: DTypeLike) -> Any:
-    return importlib.import_module(f"{__name__}.{name}_{build}_{np.dtype(dtype).name}")
+def _module(name: str, build: str, dtype: np.dtype[Any]) -> Any:
+    return importlib.import_module(f"{__name__}.{name}_{build}_{dtype.name}")
 
 
 def load(name: str, dtype: DTypeLike) -> Any:
     """Return the kernels of `name`.pyx, built for `dtype` and the chosen instruction set."""
-    return _module(name, build, dtype)
+    return _module(name, build, np.dtype(dtype))

@@ -216,6 +216,7 @@ cdef void short_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* roo
     cdef vec* strip = <vec*>room
     cdef vec* factor = strip + SLAB * TILE
     cdef vec* weights = factor if shared else factor + SLAB * rank * WIDE
+    cdef const vec* x
     cdef real* sums
     memset(job.partial + first * size, 0, (last - first) * size * sizeof(real))
     # Backwards, to begin where the pass along the long side ended: that part of X is in cache.
@@ -230,9 +231,8 @@ cdef void short_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* roo
             for item in range(max(first, chunk * tiles), min(last, (chunk + 1) * tiles)):
                 s, sums = (item - chunk * tiles) * ROWS, job.partial + item * size
                 if reads_x_as_it_is(&job):
-                    add_strip(
-                        sums, count, weights, job.x + place(&job, slab, s), place(&job, 1, 0), panels
-                    )
+                    x = job.x + place(&job, slab, s)
+                    add_strip(sums, count, weights, x, place(&job, 1, 0), panels)
                     continue
                 for p in range(panels):
                     entries(

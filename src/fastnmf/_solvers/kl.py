@@ -27,8 +27,8 @@ def unsmooth(B: Array, theta: float) -> Array:
         return B.copy()
     rank, mass = len(B), B.sum(axis=0, dtype=np.float64)
     bound = (theta / rank * mass).astype(B.dtype)
-    H = B - bound
-    H *= 4 * rank**0.5 * np.finfo(B.dtype).eps * bound < H
+    H: Array = B - bound
+    H[4 * rank**0.5 * np.finfo(B.dtype).eps * bound >= H] = 0
     H[:, ~H.any(axis=0)] = 1  # at theta = 1 only the column sums matter
     H *= (mass / H.sum(axis=0, dtype=np.float64)).astype(B.dtype)
     return H
