@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_close, precision
 from scipy.special import kl_div
 
-from fastnmf._data import Source
+from fastnmf._data import open_source
 from fastnmf._threads import use_threads
 
 pytestmark = pytest.mark.usefixtures("build")
@@ -16,12 +16,12 @@ LONG = [1, 3, 4, 5, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 255, 257
 
 
 def check_passes(X, rank, rng):
-    data = Source(X).store()
+    data = open_source(X).store()
     for view, A in [(data, X / data.unit), (data.T, X.T / data.unit)]:
         Wt, H = (rng.uniform(0.1, 1, (rank, length)).astype(X.dtype) for length in A.shape)
         Y, tolerance = Wt.T.astype(float) @ H, precision(X.dtype)
         assert_close(view.product(Wt), Wt @ A.astype(float), tolerance)
-        assert_close(view.ratio_product(Wt, H, np.empty_like(H)), Wt @ (A / Y), tolerance)
+        assert_close(view.ratio_product(Wt, H), Wt @ (A / Y), tolerance)
         assert_close(view.column_losses("kl", Wt, H), kl_div(A, Y).sum(axis=0), tolerance)
         assert_close(view.column_losses("squared", Wt, H), ((A - Y) ** 2).sum(axis=0), tolerance)
 
@@ -53,20 +53,20 @@ def test_divergence_over_the_whole_range(dtype):
     exponent = 30 if dtype == np.float64 else 8
     x = np.logspace(-exponent, 0, 999, dtype=dtype)
     for y in [x[::-1].copy(), x * dtype(1.5), x * dtype(0.67), x * dtype(1.01)]:
-        losses = Source(x[None]).store().column_losses("kl", np.ones((1, 1), dtype), y[None])
+        losses = open_source(x[None]).store().column_losses("kl", np.ones((1, 1), dtype), y[None])
         expected = kl_div(x.astype(float), y.astype(float))
         np.testing.assert_allclose(losses, expected, rtol=100 * precision(dtype))
 
 
 def test_the_thread_count_changes_no_bit(dtype, rng):
-    data = Source(matrix(rng, (301, 4500), dtype)).store()
+    data = open_source(matrix(rng, (301, 4500), dtype)).store()
     Wt, H = (rng.random((7, length), dtype) for length in data.shape)
     results = set()
     for n_threads in (1, 2, 3, 7):
         with use_threads(n_threads):
             passes = [
-                data.ratio_product(Wt, H, np.empty_like(H)),
-                data.T.ratio_product(H, Wt, np.empty_like(Wt)),
+                data.ratio_product(Wt, H),
+                data.T.ratio_product(H, Wt),
                 data.T.product(H),
                 data.column_losses("kl", Wt, H),
                 data.T.column_losses("kl", H, Wt),
@@ -76,11 +76,11 @@ def test_the_thread_count_changes_no_bit(dtype, rng):
 
 
 def test_kernels_refuse_arrays_of_the_wrong_shape_or_type(dtype):
-    data = Source(np.ones((4, 9), dtype)).store()
+    data = open_source(np.ones((4, 9), dtype)).store()
     Wt, H = np.ones((2, 4), dtype), np.ones((2, 9), dtype)
     with pytest.raises(ValueError, match="shapes"):
-        data.ratio_product(Wt, H, np.empty((2, 8), dtype))
+        data.entry_product("ratio", Wt, H, Wt, np.empty((2, 8), dtype))
     with pytest.raises(ValueError, match="size"):
-        data.ratio_product(np.ones((2, 5), dtype), H, np.empty_like(H))
+        data.ratio_product(np.ones((2, 5), dtype), H)
     with pytest.raises(TypeError, match="dtype"):
-        data.ratio_product(Wt.astype(int), H, np.empty_like(H))
+        data.ratio_product(Wt.astype(int), H)

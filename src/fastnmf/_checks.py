@@ -36,6 +36,18 @@ def check_number(
     return number
 
 
+def check_optional(name: str, value: Any, *, positive: bool = False) -> float | None:
+    """Return None, or `value` as a finite float that is not negative."""
+    return None if value is None else check_number(name, value, positive=positive)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value`, which must be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     """Return `value`, which must be one of `choices`."""
     if not isinstance(value, str) or value not in choices:
@@ -61,6 +73,21 @@ def check_layout(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Non
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
     if len(shape) != 2 or 0 in shape:
         raise ValueError(f"{name} must be 2-D and not empty, but its shape is {shape}")
+
+
+def check_shape(name: str, shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+    """Refuse any shape but `wanted`."""
+    if shape != wanted:
+        raise ValueError(f"{name} must have shape {wanted}, not {shape}")
+
+
+def check_mask(mask: Any, shape: tuple[int, ...]) -> Array:
+    """Return `mask` as booleans. It may be given as zeros and ones."""
+    array = check_matrix("mask", mask)
+    check_shape("mask", array.shape, shape)
+    if array.dtype != bool and not ((array == 0) | (array == 1)).all():
+        raise ValueError("mask must hold True where an entry is observed and False elsewhere")
+    return array.astype(bool, copy=False)
 
 
 def check_size(shape: tuple[int, ...], n_stored: int) -> None:

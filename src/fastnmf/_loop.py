@@ -4,41 +4,28 @@ import math
 import warnings
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
 from typing import Any
 
-import numpy as np
-
-from fastnmf._data import Data, Source
+from fastnmf._data import Data, Source, open_source
 from fastnmf._model import Model
 from fastnmf._options import Options, Settings
 from fastnmf._progress import Progress
-from fastnmf._result import Fit, to_units
+from fastnmf._result import Fit
+from fastnmf._run import Run
 from fastnmf._solvers.base import Solver
-from fastnmf._starts import NAMED_STARTS, given_start, random_start
+from fastnmf._starts import given_start, named_start
 from fastnmf._threads import use_threads
 from fastnmf._typing import Factors
 
-# Both in stored entries x rank. Restarts get a thread each in this range: below, the threads would
+# Both in stored entries x rank. Runs get a thread each in this range: below, the threads would
 # only queue for the GIL, and above, one run keeps them all busy.
-_SIDE_BY_SIDE = (1e5, 2e7)
+SIDE_BY_SIDE = (1e5, 2e7)
 _DRAFT_FROM = 5e5  # smaller fits spend their time in calls, which float32 does not shorten
 
 
 class ConvergenceWarning(UserWarning):
     """A fit reached `max_iter` before it met `tol`."""
-
-
-@dataclass
-class _Run:
-    losses: list[float] = field(default_factory=list)
-    iterations: list[int] = field(default_factory=lambda: [0])
-    converged: bool = False
-    cut_short: bool = False
-    factors: Factors = field(init=False)
-    unit: float = field(init=False)
-    model: Model = field(init=False)
 
 
 def fit(model: Model, X: Any, rank: int, options: Options) -> Fit:
@@ -48,18 +35,18 @@ def fit(model: Model, X: Any, rank: int, options: Options) -> Fit:
     and the best run is then finished in float64. The two copies of X never exist together.
     """
     settings = Settings(model, rank, options)
-    source = Source(X)
-    loop = _Loop(model, settings)
-    is_long = settings.max_iter > 3 * Solver.window and source.size * rank >= _DRAFT_FROM
-    with use_threads(options.get("n_threads")) as n_threads, closing(loop.progress):
-        data = source.store(draft=model.drafts and is_long)
-        with closing(loop.runs(data, n_threads)) as runs:
+    source = open_source(X, options.get("mask"), options.get("missing"))
+    model.check_source(source.masked)
+    is_long = settings.max_iter > 3 * Solver.window and source.n_stored * rank >= _DRAFT_FROM
+    with ExitStack() as stack:
+        n_threads = stack.enter_context(use_threads(options.get("n_threads")))
+        loop = stack.enter_context(closing(_Loop(model, source, settings)))
+        loop.prepare(draft=model.drafts and is_long)
+        with closing(loop.runs(n_threads)) as runs:
             best = min(runs, key=lambda run: run.losses[-1])
-        if data.is_draft:
-            del data
-            data = source.store()
-            loop.finish(data, best)
-        result = loop.result(data, best)
+        if loop.X.is_draft:
+            loop.finish(best)
+        result = loop.result(best)
     if settings.tol > 0 and not (best.converged or best.cut_short):
         message = f"{model.name} did not converge in {settings.max_iter} iterations: raise max_iter"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -67,22 +54,37 @@ def fit(model: Model, X: Any, rank: int, options: Options) -> Fit:
 
 
 class _Loop:
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self.model, self.settings = model, settings
+    whole: Data
+    X: Data  # without the columns that the model set aside
+
+    def __init__(self, model: Model, source: Source, settings: Settings) -> None:
+        self.model, self.source, self.settings = model, source, settings
         self.progress = Progress(settings.progress, model.name, settings.n_init * settings.max_iter)
         self.abandoned = False
 
-    def runs(self, X: Data, n_threads: int) -> Generator[_Run, None, None]:
+    def prepare(self, *, draft: bool) -> None:
+        self.whole = self.source.store(draft=draft)
+        self.X = self.model.screen(self.whole, self.settings.rank)
+        self.first_start = [self.start(0)]
+        self.model = self.model.settle(self.X, *self.first_start[0])
+
+    def close(self) -> None:
+        self.progress.close()
+        if hasattr(self, "whole"):
+            self.whole.close()
+
+    def runs(self, n_threads: int) -> Generator[Run, None, None]:
         """Yield the finished runs, in order."""
         indices = range(self.settings.n_init)
-        is_small = _SIDE_BY_SIDE[0] < X.n_stored * self.settings.rank < _SIDE_BY_SIDE[1]
+        work = self.X.n_stored * self.settings.rank
+        is_small = self.source.in_memory and SIDE_BY_SIDE[0] < work < SIDE_BY_SIDE[1]
         if min(len(indices), n_threads) == 1 or not is_small or self.settings.callback:
-            yield from (self.run(X, index) for index in indices)
+            yield from map(self.run, indices)
             return
 
-        def run_alone(index: int) -> _Run:
+        def run_alone(index: int) -> Run:
             with use_threads(1):
-                return self.run(X, index)
+                return self.run(index)
 
         with ThreadPoolExecutor(n_threads) as pool:
             try:
@@ -91,40 +93,42 @@ class _Loop:
                 self.abandoned = True
                 raise
 
-    def start(self, X: Data, index: int) -> Factors:
+    def start(self, index: int) -> Factors:
         init, rank = self.settings.init, self.settings.rank
         if not isinstance(init, str):
-            return given_start(X, rank, init, self.model)
-        if init == "random" or index > 0:
-            return random_start(X, rank, self.settings.entropy, index)
-        return NAMED_STARTS[init](X, rank)
+            return given_start(self.X, rank, init, self.model)
+        name = "random" if index else init
+        return named_start(self.X, rank, name, self.settings.entropy, index, self.model)
 
-    def run(self, X: Data, index: int) -> _Run:
-        solver = self.model.start(X, *self.start(X, index))
-        run = _Run([solver.check()])
+    def run(self, index: int) -> Run:
+        solver = self.model.start(self.X, *(self.start(index) if index else self.first_start.pop()))
+        run = Run([solver.check()])
         self.iterate(solver, run)
         self.progress.advance(self.settings.max_iter - run.iterations[-1])
         return run
 
-    def finish(self, X: Data, run: _Run) -> None:
+    def finish(self, run: Run) -> None:
         """Carry a draft's run on in full precision, for at least one window."""
-        change = run.unit / X.unit
-        Wt, H = (factor.astype(X.dtype) for factor in run.factors)
-        (Wt if self.model.units_in == "W" else H)[:] *= change
-        solver = self.model.start(X, Wt, H)
-        earlier = [loss * change**self.model.degree for loss in run.losses[:-1]]
-        solver.losses += earlier[-1:]
+        draft_unit = self.X.unit
+        del self.X, self.whole
+        self.X = self.whole = self.source.store()
+        change = draft_unit / self.X.unit
+        Wt, H = (factor.astype(self.X.dtype) for factor in run.factors)
+        H *= change
+        solver = self.model.start(self.X, Wt, H)
+        solver.losses += [loss * change**self.model.degree for loss in run.monitored[-2:-1]]
         now = solver.check()
-        run.losses = [max(loss, now) for loss in earlier] + [now]  # they differ by rounding
+        earlier = [loss * change**self.model.degree for loss in run.losses[:-1]]
+        # Rounding alone may have put the draft's last losses under this one.
+        run.losses = [now if 0 < now - loss < 1e-4 * now else loss for loss in earlier] + [now]
         run.converged = False
         self.iterate(solver, run)
 
-    def iterate(self, solver: Solver, run: _Run) -> None:
-        X, callback, tol = solver.X, self.settings.callback, self.settings.tol
+    def iterate(self, solver: Solver, run: Run) -> None:
+        X, callback, tol = self.X, self.settings.callback, self.settings.tol
         last = self.settings.max_iter
         if X.is_draft:
             last, tol = (last - 1) // solver.window * solver.window, max(tol, 1e-6)
-        run.unit, run.model = X.unit, self.model
         while run.iterations[-1] < last and not (run.converged or run.cut_short):
             steps = min(solver.window, last - run.iterations[-1])
             for _ in range(steps):
@@ -137,26 +141,14 @@ class _Loop:
             self.progress.advance(steps)
             if callback:
                 run.factors = solver.factors()
-                run.cut_short = bool(callback(self.result(X, run)))
+                run.cut_short = bool(callback(self.result(run)))
             run.cut_short |= self.abandoned
             if X.is_draft and run.losses[-1] < 1e-6 * solver.size:  # past float32's digits
                 break
-        run.factors = solver.factors()
+        if not X.is_draft:
+            run.losses[-1] = solver.conclude(run.losses[-1])
+        run.factors, run.monitored = solver.factors(), solver.losses
 
-    def result(self, X: Data, run: _Run) -> Fit:
-        Wt, H = run.factors
-        error = X.loss("squared", Wt, run.model.mix(H))
-        if isinstance(self.settings.init, str):
-            order = np.argsort(-Wt.sum(axis=1) * H.sum(axis=1), kind="stable")
-            Wt, H = Wt[order], H[order]
-        dtype = np.float64 if X.is_draft else X.dtype
-        w_unit, h_unit = run.model.factor_units(X)
-        return Fit(
-            W=to_units(np.ascontiguousarray(Wt.T, dtype), w_unit),
-            H=to_units(np.asarray(H, dtype), h_unit),
-            history=run.model.objective(X, np.array(run.losses)),
-            history_iter=np.array(run.iterations),
-            converged=bool(run.converged and not X.is_draft),
-            explained_variance=1 - error / X.squared_norm if X.squared_norm else 1.0,
-            _model=run.model,
-        )
+    def result(self, run: Run) -> Fit:
+        ordered = isinstance(self.settings.init, str)
+        return run.result(self.model, self.source, self.whole, self.X, ordered=ordered)

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypedDict, TypeVar
 
-from fastnmf._checks import MAX_RANK, check_choice, check_integer, check_number
+from fastnmf._checks import check_choice, check_integer, check_number
 from fastnmf._model import Model
 from fastnmf._result import Fit
 from fastnmf._starts import NAMED_STARTS, draw_entropy
@@ -20,6 +20,8 @@ class Options(TypedDict, total=False):
     n_init: int
     max_iter: int | None
     tol: float | None
+    mask: Any
+    missing: Any
     random_state: Seed
     n_threads: int | None
     progress: bool | None
@@ -33,13 +35,15 @@ class Settings:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{model.name}() got an unexpected keyword argument {min(unknown)!r}")
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-        self.rank = check_integer("rank", rank, 1, MAX_RANK)
+        self.rank = check_integer("rank", rank, 1, model.max_rank)
         self.n_init = check_integer("n_init", given.get("n_init", 1), 1)
         self.max_iter = check_integer("max_iter", given.get("max_iter", model.default_max_iter), 1)
         self.tol = check_number("tol", given.get("tol", model.default_tol))
         self.init = given.get("init", model.default_init)
         if isinstance(self.init, str):
-            check_choice("init", self.init, ["random", *NAMED_STARTS])
+            check_choice("init", self.init, NAMED_STARTS)
+        elif isinstance(self.init, Fit):
+            self.init = self.init.W, self.init.H
         is_random = isinstance(self.init, str) and self.init == "random"
         if self.n_init > 1 and "init" in given and not is_random:
             raise ValueError('n_init > 1 would repeat one start: use init="random"')
@@ -53,14 +57,19 @@ class Settings:
 _DOC = """\
 Other Parameters
 ----------------
-init : {"random", "nndsvd"} or (W0, H0), optional
-    The start. A given pair keeps the order of its components.
+init : {"random", "nndsvd", "snpa"}, (W0, H0) or Fit, optional
+    The start: "snpa" for the minimum-volume models, and otherwise "random". A given one keeps
+    the order of its components.
 n_init : int, default 1
     Run from this many starts and keep the lowest objective.
 max_iter : int, optional
     The most iterations in a run. Reaching it with ``tol > 0`` gives a `ConvergenceWarning`.
 tol : float, optional
     The stopping tolerance, free of units. 0 runs `max_iter` iterations.
+mask : array_like of bool, optional
+    True where an entry of X is observed. A masked array's own mask counts too.
+missing : sparse matrix, optional
+    The missing positions, as its nonzero entries: a mask without an m x n array.
 random_state : int, Generator or RandomState, optional
     The same seed gives the same bits on one machine, at any thread count.
 n_threads : int, optional

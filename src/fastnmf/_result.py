@@ -1,11 +1,13 @@
 """The result of a fit."""
 
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from fastnmf._data import Source
+from fastnmf._data import open_source
+from fastnmf._labels import positions
 from fastnmf._model import Model
 from fastnmf._threads import use_threads
 from fastnmf._typing import Array
@@ -32,7 +34,16 @@ class Fit:
     converged : bool
         Whether the fit stopped because it met `tol`.
     explained_variance : float
-        ``1 - |X - Y|^2 / |X|^2`` for the reconstruction Y. It is not centred.
+        ``1 - |X - Y|^2 / |X|^2`` for the reconstruction Y. It is not centred, and it leaves
+        out missing entries.
+    indices : ndarray or None
+        For `snpa`, the columns of X that make up W.
+    outliers : ndarray
+        The columns that a minimum-volume model kept from shaping W, and out of its objective.
+    row_labels, column_labels : ndarray or None
+        The names that came with X.
+    image_shape : (int, int) or None
+        The shape of the image whose pixels are the columns of X, if it came with X.
     """
 
     W: Array
@@ -41,6 +52,11 @@ class Fit:
     history_iter: Array
     converged: bool
     explained_variance: float
+    indices: Array | None
+    outliers: Array
+    row_labels: Array | None
+    column_labels: Array | None
+    image_shape: tuple[int, int] | None
     _model: Model
 
     @property
@@ -87,14 +103,17 @@ class Fit:
             mixed = self._model.mix(H)
         return self.W @ mixed
 
-    def transform(self, X: Any, *, n_threads: int | None = None) -> Array:
+    def transform(
+        self, X: Any, *, mask: Any = None, missing: Any = None, n_threads: int | None = None
+    ) -> Array:
         """Encode new columns in the fitted basis.
 
         Parameters
         ----------
-        X : array_like of shape (m, k)
-            New objects, as columns.
-        n_threads : int, optional
+        X : array_like or sparse matrix of shape (m, k)
+            New objects, as columns. If both X and the fit have row labels, rows are matched by
+            name, and X's other rows are left out.
+        mask, missing, n_threads : optional
             As for the fit.
 
         Returns
@@ -102,16 +121,19 @@ class Fit:
         ndarray of shape (rank, k)
             The H that minimises the model's objective with W fixed.
         """
-        with use_threads(n_threads):
-            data = Source(X).store()
-            if data.shape[0] != len(self.W):
-                raise ValueError(
-                    f"X must have the {len(self.W)} rows of the fit, with new objects as columns,"
-                    f" but its shape is {data.shape}"
-                )
+        source = open_source(X, mask, missing)
+        self._model.check_source(source.masked)
+        if (rows := positions(self.row_labels, source.labels.row_labels)) is not None:
+            source = source.take(rows, None)
+        if source.shape[0] != len(self.W):
+            raise ValueError(
+                f"X must have the {len(self.W)} rows of the fit, with new objects as columns,"
+                f" but its shape is {source.shape}"
+            )
+        with use_threads(n_threads), closing(source.store()) as data:
             w_unit, h_unit = self._model.factor_units(data)
             Wt = np.ascontiguousarray(self.W.T / w_unit, data.dtype)
-            return to_units(self._model.encode(data, Wt), h_unit)
+            return to_units(self._model.encode(data, Wt, self.H), h_unit)
 
     def __repr__(self) -> str:
         params = "".join(f", {name}={value!r}" for name, value in self.params.items())

@@ -1,14 +1,17 @@
 """Starting points, in X's internal units and with a row for each component."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastnmf._checks import check_entries, check_integer, check_matrix
+from fastnmf._checks import check_entries, check_integer, check_matrix, check_shape
 from fastnmf._data import Data
 from fastnmf._model import Model
+from fastnmf._solvers.snpa import snpa
+from fastnmf._solvers.svd import leading_svd
 from fastnmf._typing import Array, Factors, Seed
+
+NAMED_STARTS = ("random", "nndsvd", "snpa")
 
 
 def draw_entropy(random_state: Seed) -> int:
@@ -38,34 +41,22 @@ def nndsvd_start(X: Data, rank: int) -> Factors:
         parts = [(np.maximum(sign * Ut[k], 0), np.maximum(sign * Vt[k], 0)) for sign in (1, -1)]
         Wt[k], H[k] = max(parts, key=lambda part: (part[0] @ part[0]) * (part[1] @ part[1]))
         H[k] *= values[k]
-    # Multiplicative steps are slow to leave a zero, and equal components never part.
-    rng = np.random.default_rng(0)
-    for factor in (Wt, H):
-        noise = rng.uniform(0.01, 0.02, factor.shape) * (factor.mean() or 1)
-        np.maximum(factor, noise, out=factor)
-    return _normalised(Wt, H, X.total)
+    return _softened(Wt, H, X.total)
 
 
-def leading_svd(X: Data, count: int) -> tuple[Array, Array, Array]:
-    """Return U', s and V' for the `count` largest singular values, by subspace iteration."""
-    if X.shape[0] > X.shape[1]:
-        Vt, values, Ut = leading_svd(X.T, count)
-        return Ut, values, Vt
-    m = X.shape[0]
-    basis = np.random.default_rng(0).standard_normal((min(count + 10, m), m)).astype(X.dtype)
-    wide = X.empty_factor(len(basis))
-    for _ in range(6):  # only the short side is ever orthogonalised
-        basis = np.ascontiguousarray(np.linalg.qr(X.T.product(X.product(basis, wide)).T)[0].T)
-    squares, rotation = np.linalg.eigh(X.T.product(X.product(basis, wide)) @ basis.T)
-    values = np.sqrt(np.maximum(squares[::-1][:count], 0))
-    Ut = rotation.T[::-1][:count] @ basis
-    del wide
-    Vt = X.product(Ut)
-    Vt /= np.where(values > 0, values, 1)[:, None]
-    return Ut, values, Vt
-
-
-NAMED_STARTS: dict[str, Callable[[Data, int], Factors]] = {"nndsvd": nndsvd_start}
+def named_start(X: Data, rank: int, name: str, entropy: int, run: int, model: Model) -> Factors:
+    """Return a start whose scale is in the factor that `model` keeps it in."""
+    if name == "snpa":
+        corners = snpa(X, rank)
+        if model.units_in == "W":
+            return corners.Wt, corners.H
+        return _softened(corners.Wt.astype(X.dtype), corners.H.astype(X.dtype), X.total)
+    Wt, H = random_start(X, rank, entropy, run) if name == "random" else nndsvd_start(X, rank)
+    if model.units_in == "W" and X.total:
+        mean_sum = X.total / X.shape[1]
+        Wt *= mean_sum
+        H /= mean_sum
+    return Wt, H
 
 
 def given_start(X: Data, rank: int, init: Any, model: Model) -> Factors:
@@ -76,8 +67,7 @@ def given_start(X: Data, rank: int, init: Any, model: Model) -> Factors:
     shapes = {"W0": (X.shape[0], rank), "H0": (rank, X.shape[1])}
     for (name, shape), given in zip(shapes.items(), init, strict=True):
         factor = check_matrix(f"init's {name}", given)
-        if factor.shape != shape:
-            raise ValueError(f"init's {name} must have shape {shape}, not {factor.shape}")
+        check_shape(f"init's {name}", factor.shape, shape)
         check_entries(f"init's {name}", factor)
         factors.append(np.array(factor.T if name == "W0" else factor, np.float64, order="C"))
     bare, scaled = factors if model.units_in == "H" else factors[::-1]
@@ -91,6 +81,15 @@ def given_start(X: Data, rank: int, init: Any, model: Model) -> Factors:
         scaled *= wanted if 1e-9 < wanted * largest / shift < 1e9 else 1
     Wt, H = (factor.astype(X.dtype, copy=False) for factor in factors)
     return Wt, H
+
+
+def _softened(Wt: Array, H: Array, total: float) -> Factors:
+    # Multiplicative steps are slow to leave a zero, and equal components never part.
+    rng = np.random.default_rng(0)
+    for factor in (Wt, H):
+        noise = rng.uniform(0.01, 0.02, factor.shape) * (factor.mean() or 1)
+        np.maximum(factor, noise, out=factor)
+    return _normalised(Wt, H, total)
 
 
 def _normalised(Wt: Array, H: Array, total: float) -> Factors:

@@ -1,13 +1,15 @@
 """Generated data with known parts."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnmf._typing import Array
+from fastnmf._checks import check_entries, check_integer, check_matrix, check_number
+from fastnmf._starts import draw_entropy
+from fastnmf._typing import Array, Seed
 
-__all__ = ["Dataset", "make_swimmer"]
+__all__ = ["Dataset", "make_counts", "make_scene", "make_square", "make_swimmer"]
 
 
 class Dataset(NamedTuple):
@@ -52,3 +54,113 @@ def make_swimmer() -> Dataset:
         H[1 + 4 * np.arange(4) + choice, figure] = 1
     W = np.ascontiguousarray(parts.reshape(17, -1).T)
     return Dataset(W @ H, W, H)
+
+
+def make_square(noise: float = 0, n: int = 500, random_state: Seed = None) -> Dataset:
+    """Generate the problem of Nguyen and Chi (2024): mixtures of the four corners of a square.
+
+    W is 4 x 4 but has rank 3, and no column is pure: the largest abundance is at most 0.8.
+
+    Parameters
+    ----------
+    noise : float, default 0
+        Each entry has a uniform value from 0 to `noise` added to it.
+    n : int, default 500
+        The number of columns.
+    random_state : int, Generator or RandomState, optional
+        The seed.
+
+    Returns
+    -------
+    Dataset
+    """
+    rng = np.random.default_rng(draw_entropy(random_state))
+    W = np.array([[1.0, 1, 0, 0], [0, 0, 1, 1], [0, 1, 1, 0], [1, 0, 0, 1]])
+    H = np.ones((4, check_integer("n", n, 1)))
+    while (too_pure := H.max(axis=0) > 0.8).any():
+        H[:, too_pure] = rng.dirichlet(4 * [0.05], too_pure.sum()).T
+    return Dataset(W @ H + check_number("noise", noise) * rng.random((4, n)), W, H)
+
+
+def make_scene(
+    endmembers: Any = 4,
+    shape: tuple[int, int] = (64, 64),
+    *,
+    noise: float = 0.01,
+    purity: float = 0.9,
+    random_state: Seed = None,
+) -> Dataset:
+    """Generate a hyperspectral image: patches of materials that blend into each other.
+
+    Parameters
+    ----------
+    endmembers : int or array_like of shape (bands, rank), default 4
+        The spectra, or how many smooth ones of 100 bands to generate.
+    shape : (int, int), default (64, 64)
+        The height and width of the image.
+    noise : float, default 0.01
+        The standard deviation of Gaussian noise, as a share of the scene's root mean square.
+    purity : float, default 0.9
+        The largest abundance, from 0.5 to 1. A purer pixel is blended with its second material.
+    random_state : int, Generator or RandomState, optional
+        The seed.
+
+    Returns
+    -------
+    Dataset
+        X is bands x pixels, with the pixels in C order. Each column of H sums to 1.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    rng = np.random.default_rng(draw_entropy(random_state))
+
+    def smooth_noise(size: tuple[int, ...], widths: tuple[float, ...]) -> Array:
+        field = gaussian_filter(rng.standard_normal(size), widths)
+        return np.asarray(field / field.std())
+
+    if np.ndim(endmembers) == 0:
+        rank = check_integer("endmembers", endmembers, 2)
+        W = 0.5 + 0.45 * np.tanh(smooth_noise((100, rank), (6, 0)))
+    else:
+        W = np.array(check_matrix("endmembers", endmembers), np.float64)
+        check_entries("endmembers", W)
+    size = W.shape[1], *(check_integer("shape", side, 1) for side in shape)
+    H = np.exp(3 * smooth_noise(size, (0, 3, 3))).reshape(size[0], -1)
+    H /= H.sum(axis=0)
+    (second, first), pixels = np.argsort(H, axis=0)[-2:], np.arange(H.shape[1])
+    excess = np.maximum(H[first, pixels] - check_number("purity", purity, 0.5, 1), 0)
+    H[first, pixels] -= excess
+    H[second, pixels] += excess
+    X = W @ H
+    X += check_number("noise", noise) * np.sqrt(np.mean(X**2)) * rng.standard_normal(X.shape)
+    return Dataset(np.maximum(X, 0), W, H)
+
+
+def make_counts(
+    shape: tuple[int, int] = (300, 60), rank: int = 4, *, mean: float = 5, random_state: Seed = None
+) -> Dataset:
+    """Generate a table of Poisson counts, such as genes x samples, with `rank` kinds of sample.
+
+    Parameters
+    ----------
+    shape : (int, int), default (300, 60)
+        The numbers of genes and of samples.
+    rank : int, default 4
+        The number of programs. Sample j is mostly made of program ``j % rank``.
+    mean : float, default 5
+        The mean count.
+    random_state : int, Generator or RandomState, optional
+        The seed.
+
+    Returns
+    -------
+    Dataset
+    """
+    rng = np.random.default_rng(draw_entropy(random_state))
+    m, n = (check_integer("shape", side, 1) for side in shape)
+    W = rng.gamma(0.5, 1, (m, check_integer("rank", rank, 1)))
+    H = rng.gamma(0.3, 1 / rank, (rank, n))
+    H[np.arange(n) % rank, np.arange(n)] += rng.uniform(1, 2, n)
+    W /= W.sum(axis=0)
+    H *= check_number("mean", mean) * m * n / H.sum()
+    return Dataset(rng.poisson(W @ H), W, H)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._checks import check_integer
+from fastnmf._checks import check_flag, check_integer, check_matrix, check_shape
 from fastnmf._typing import Array
 
-__all__ = ["sparseness"]
+__all__ = ["match_components", "relative_error", "sparseness", "spectral_angles"]
 
 
 def sparseness(A: Any, axis: int = 0) -> float:
@@ -37,6 +37,81 @@ def sparseness(A: Any, axis: int = 0) -> float:
         return 1.0
     l1 = np.maximum(abs(_directions(array, axis)).sum(axis), 1)
     return float(np.mean(np.maximum((root - l1) / (root - 1), 0)))
+
+
+def match_components(W: Any, reference: Any) -> Array:
+    """Pair the columns of W with those of a reference, for the least total angle.
+
+    Parameters
+    ----------
+    W : array_like of shape (m, rank)
+        A basis.
+    reference : array_like of shape (m, k)
+        The basis to match, with k at most `rank`.
+
+    Returns
+    -------
+    ndarray of shape (k,)
+        Indices such that ``W[:, indices]`` lines up with `reference`.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    W, reference = _finite("W", W), _finite("reference", reference)
+    if len(W) != len(reference) or W.shape[1] < reference.shape[1]:
+        raise ValueError(
+            f"W of shape {W.shape} cannot cover a reference of shape {reference.shape}"
+        )
+    cosines = _directions(reference).T @ _directions(W)
+    return linear_sum_assignment(np.arccos(np.clip(cosines, -1, 1)))[1]
+
+
+def spectral_angles(W: Any, reference: Any) -> Array:
+    """Return the angle, in degrees, between each column of a reference and its match in W.
+
+    Parameters
+    ----------
+    W, reference : array_like
+        As for `match_components`. The scale of a column does not matter.
+
+    Returns
+    -------
+    ndarray of shape (k,)
+    """
+    order = match_components(W, reference)
+    a, b = _directions(_finite("W", W)[:, order]), _directions(_finite("reference", reference))
+    # The arc cosine would lose half the digits of a small angle.
+    halves = np.arctan2(np.linalg.norm(a - b, axis=0), np.linalg.norm(a + b, axis=0))
+    return np.asarray(np.degrees(2 * halves))
+
+
+def relative_error(A: Any, reference: Any, *, match: bool = False) -> float:
+    """Return ``|A - reference| / |reference|``, in the Frobenius norm.
+
+    Parameters
+    ----------
+    A, reference : array_like
+        Matrices of one shape.
+    match : bool, default False
+        First order the columns of A by `match_components`.
+
+    Returns
+    -------
+    float
+    """
+    A, reference = _finite("A", A), _finite("reference", reference)
+    check_shape("A", A.shape, reference.shape)
+    if not (peak := abs(reference).max()):
+        raise ValueError("reference is all zero, so no error is relative to it")
+    if check_flag("match", match):
+        A = A[:, match_components(A, reference)]
+    return float(np.linalg.norm((A - reference) / peak) / np.linalg.norm(reference / peak))
+
+
+def _finite(name: str, A: Any) -> Array:
+    matrix = np.asarray(check_matrix(name, A), np.float64)
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name} must hold finite numbers")
+    return matrix
 
 
 def _directions(A: Array, axis: int = 0) -> Array:

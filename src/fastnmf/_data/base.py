@@ -1,8 +1,8 @@
 """What every kind of storage offers to the solvers."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
@@ -11,6 +11,8 @@ import numpy as np
 from fastnmf._typing import Array
 
 Loss: TypeAlias = Literal["kl", "squared"]
+Sums: TypeAlias = tuple[Any, ...]
+ColumnWork: TypeAlias = Callable[..., Sums]
 
 MISSING = -math.inf  # how a missing entry is stored
 
@@ -31,6 +33,14 @@ def unit_for(largest: float, dtype: np.dtype[Any]) -> float:
     return math.ldexp(1, max(exponent, np.finfo(dtype).minexp))
 
 
+def add_up(parts: Iterable[Sums]) -> Sums:
+    """Add tuples entry by entry, in order."""
+    sums: Sums = ()
+    for part in parts:
+        sums = tuple(a + b for a, b in zip(sums, part, strict=True)) if sums else part
+    return sums
+
+
 class Data(ABC):
     """A checked m x n matrix, divided by `unit` so that no solver meets the caller's scale.
 
@@ -48,15 +58,16 @@ class Data(ABC):
     transposed = False
 
     def _twin(self) -> Self:
-        twin = copy.copy(self)
-        vars(twin).pop("T", None)
+        """Return a view of the same storage, without what was computed from this one."""
+        twin = object.__new__(type(self))
+        computed = ("T", "column_sums", "total", "squared_norm")
+        vars(twin).update({key: value for key, value in vars(self).items() if key not in computed})
         return twin
 
     @cached_property
     def T(self) -> Self:
         """The transpose, on the same storage."""
         twin = self._twin()
-        vars(twin).pop("column_sums", None)
         twin.shape, twin.transposed = self.shape[::-1], not self.transposed
         return twin
 
@@ -68,15 +79,35 @@ class Data(ABC):
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
         """Return each column's KL divergence or squared error against Y, in float64."""
 
+    def over_columns(self, work: ColumnWork, *arrays: Array) -> Sums:
+        """Call ``work(block, *parts)`` on blocks of whole columns, and add up what it returns.
+
+        The parts are the block's columns of `arrays`, and `work` may overwrite them. A solver
+        that updates H and multiplies by the result in one call reads X once, or makes one round
+        trip to where X is. `work` must be picklable.
+        """
+        return work(self, *arrays)
+
+    @property
+    def loss_precision(self) -> float:
+        """The rounding error of a loss near 0, as a share of the loss of Y = 0."""
+        return float(np.finfo(self.dtype).eps) ** 2
+
     def product(self, Wt: Array, out: Array | None = None) -> Array:
         """Return Wt X, with 0 for a missing entry."""
         no_model = self.T.empty_factor(0), self.empty_factor(0)
         out = self.empty_factor(len(Wt)) if out is None else out
         return self.entry_product("value", *no_model, Wt, out)
 
-    def ratio_product(self, Wt: Array, H: Array, out: Array) -> Array:
+    def filled_product(self, Wt: Array, H: Array) -> Array:
+        """Return Wt X, with Y's value for a missing entry."""
+        if not self.masked:
+            return self.product(Wt)
+        return self.entry_product("value", Wt, H, Wt, np.empty(H.shape, H.dtype))
+
+    def ratio_product(self, Wt: Array, H: Array) -> Array:
         """Return Wt (X / Y)."""
-        return self.entry_product("ratio", Wt, H, Wt, out)
+        return self.entry_product("ratio", Wt, H, Wt, np.empty(H.shape, H.dtype))
 
     def holding(self, Wt: Array, H: Array, free: Array) -> Self:
         """Return X for use while only the components `free` change, so it may store the rest of Y.
@@ -106,6 +137,9 @@ class Data(ABC):
         """The sum of the squares of all entries."""
         m, n = self.shape
         return self.loss("squared", np.zeros((1, m), self.dtype), np.zeros((1, n), self.dtype))
+
+    def close(self) -> None:  # noqa: B027
+        """Give up what is held outside this process."""
 
     def empty_factor(self, rank: int) -> Array:
         """Allocate an array of H's shape."""

@@ -1,16 +1,58 @@
 """A dense matrix in memory."""
 
 import math
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
 from fastnmf import _kernels
-from fastnmf._checks import check_entries
-from fastnmf._data.base import MISSING, Data, Loss, draft_unit, unit_for, working_dtype
+from fastnmf._checks import check_entries, check_mask, check_matrix, check_shape, check_size
+from fastnmf._data.base import (
+    MISSING,
+    ColumnWork,
+    Data,
+    Loss,
+    Sums,
+    add_up,
+    draft_unit,
+    unit_for,
+    working_dtype,
+)
+from fastnmf._data.source import Source
 from fastnmf._typing import Array
 
 _CHUNK = 2**19  # entries converted at a time, so that no second copy of X exists
+_BLOCK_BYTES = 2**22  # a block of columns that stays in cache from one pass to the next
+
+
+class DenseSource(Source):
+    """An array, a masked array, or anything that NumPy makes an array of."""
+
+    def __init__(self, X: Any, mask: Any, missing: Any) -> None:
+        self._matrix = check_matrix("X", X)
+        self.shape, self.n_stored = self._matrix.shape, self._matrix.size
+        check_size(self.shape, self.n_stored)
+        observed: list[Any] = [~X.mask] if isinstance(X, np.ma.MaskedArray) and X.mask.any() else []
+        if mask is not None:
+            observed.append(check_mask(mask, self.shape))
+        if missing is not None:
+            check_shape("missing", missing.shape, self.shape)
+            observed.append(~missing.astype(bool).toarray())
+        self.masked = not all(part.all() for part in observed)
+        self._observed = reduce(np.logical_and, observed) if self.masked else None
+
+    def store(self, *, draft: bool = False) -> Data:
+        draft &= working_dtype(self._matrix.dtype) == np.float64
+        return Dense(self._matrix, self._observed, draft)
+
+    def take(self, rows: Array | None, columns: Array | None) -> Self:
+        def part(A: Array) -> Array:
+            A = A if columns is None else A.take(columns, axis=1)
+            return A if rows is None else A.take(rows, axis=0)
+
+        observed = None if self._observed is None else part(self._observed)
+        return type(self)(part(self._matrix), observed, None)
 
 
 class Dense(Data):
@@ -93,6 +135,23 @@ class Dense(Data):
             loss, self._storage, *factors, not self._columns_are_long
         )
         return losses
+
+    def over_columns(self, work: ColumnWork, *arrays: Array) -> Sums:
+        (short, long), width = self.shape, self._panels.shape[1]
+        step = max(_BLOCK_BYTES // (short * self.dtype.itemsize), 512) // width * width
+        if not self._columns_are_long or long < 4 * step:
+            return work(self, *arrays)
+        return add_up(
+            work(self._columns(first, step), *(A[..., first : first + step] for A in arrays))
+            for first in range(0, long, step)
+        )
+
+    def _columns(self, first: int, count: int) -> Self:
+        block, (short, long), width = self._twin(), self.shape, self._panels.shape[1]
+        block.shape = short, min(count, long - first)
+        rows = -(-block.shape[1] // width) * short + len(self._panels) - -(-long // width) * short
+        block._panels = self._panels[first // width * short :][:rows]
+        return block
 
     def holding(self, Wt: Array, H: Array, free: Array) -> Self:
         view = self._twin()

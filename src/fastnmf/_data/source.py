@@ -1,24 +1,26 @@
-"""The caller's matrix, and the choice of storage for it."""
+"""The caller's matrix before it is stored for the kernels."""
 
-from typing import Any
+from abc import ABC, abstractmethod
+from typing import Self
 
-import numpy as np
-
-from fastnmf._checks import check_matrix, check_size
-from fastnmf._data.base import Data, working_dtype
-from fastnmf._data.dense import Dense
+from fastnmf._data.base import Data
+from fastnmf._labels import Matrix
+from fastnmf._typing import Array
 
 
-class Source:
+class Source(ABC):
     """X as it was given, with its layout checked. Its entries are checked as it is stored."""
 
-    def __init__(self, X: Any) -> None:
-        if np.ma.is_masked(X):
-            raise ValueError("X has masked entries, which are not supported: fill them in")
-        self.matrix = check_matrix("X", X)
-        self.size = self.matrix.size
-        check_size(self.matrix.shape, self.size)
+    shape: tuple[int, int]
+    n_stored: int
+    labels = Matrix(None)
+    masked = False
+    in_memory = True
 
+    @abstractmethod
     def store(self, *, draft: bool = False) -> Data:
         """Return X ready for the kernels. A draft is a float32 copy of float64 data."""
-        return Dense(self.matrix, None, draft and working_dtype(self.matrix.dtype) == np.float64)
+
+    @abstractmethod
+    def take(self, rows: Array | None, columns: Array | None) -> Self:
+        """Return the rows and columns at these indices. None takes all."""

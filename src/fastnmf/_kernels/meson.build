@@ -2,7 +2,11 @@
 kernels = {
   'dense': ['float64', 'float32'],
   'packing': ['float64', 'float32'],
+  'sparse': ['float64', 'float32'],
   'multiplicative': ['float64', 'float32'],
+  'hals': ['float64', 'float32'],
+  'projection': ['float64', 'float32'],
+  'quadratic': ['float64'],
 }
 shared = files('entry.pxd', 'matrix.pxd', 'simd.pxd', 'team.pxd', 'tile.pxd')
 

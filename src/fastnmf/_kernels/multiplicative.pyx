@@ -7,7 +7,7 @@ cimport numpy as cnp
 
 from fastnmf._kernels.matrix cimport Matrix, flat, get, pieces, put, readable, real_type, writable
 from fastnmf._kernels.simd cimport (
-    LANES, if_less, load_first, maximum, minimum, real, splat, tiny, total, vec,
+    LANES, if_less, load_first, maximum, minimum, real, root, splat, tiny, total, vec,
 )
 from fastnmf._kernels.team cimport Task, run
 
@@ -20,6 +20,7 @@ cdef struct Update:
     Matrix factor, other, smoothed
     real theta, beta, lift
     const real* per_row
+    const real* ridge
     const real* per_column
     double* sums
 
@@ -94,6 +95,53 @@ def update_h(H, numerator, gain, double theta, smoothed=None):
     if smoothed is not None:
         job.smoothed = writable(smoothed, job.factor.rows, job.factor.columns)
     run_update(h_task, &job)
+
+
+cdef void root_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef vec* roots = <vec*>room
+    cdef Py_ssize_t j, k
+    cdef vec u, mass, root_mass
+    for j in range(first * SPAN, end(&job, last)):
+        mass, root_mass = splat(0), splat(tiny())
+        for k in range(job.factor.rows):
+            u = get(job.factor, k, j) * get(job.other, k, j)
+            roots[k] = root(u)
+            mass += u
+            root_mass += roots[k]
+        mass /= root_mass
+        for k in range(job.factor.rows):
+            put(job.factor, k, j, maximum(roots[k] * mass, least()))
+
+
+def update_root(H, numerator):
+    """H = sqrt(U), with U = H * numerator, and then each column is scaled to the sum of U's."""
+    cdef Update job
+    job.factor = writable(H, -1, -1)
+    job.other = readable(numerator, job.factor.rows, job.factor.columns)
+    run_update(root_task, &job)
+
+
+cdef void ridge_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef Py_ssize_t j, k
+    cdef vec u, half
+    for k in range(job.factor.rows):
+        half = splat(job.per_row[k] / 2)
+        for j in range(first * SPAN, end(&job, last)):
+            u = get(job.factor, k, j) * get(job.other, k, j)
+            u /= half + root(half * half + splat(job.ridge[k]) * u)
+            put(job.factor, k, j, maximum(u, least()))
+
+
+def update_penalised(H, numerator, linear, ridge):
+    """H = the h > 0 with ridge h^2 + linear h = H * numerator. Both have a value for each row."""
+    cdef Update job
+    job.factor = writable(H, -1, -1)
+    job.other = readable(numerator, job.factor.rows, job.factor.columns)
+    job.per_row = <real*>flat(linear, real_type(), job.factor.rows)
+    job.ridge = <real*>flat(ridge, real_type(), job.factor.rows)
+    run_update(ridge_task, &job)
 
 
 cdef inline vec water_level(const vec* u, Py_ssize_t rank, vec mass, vec bound) noexcept nogil:

@@ -25,7 +25,7 @@ KL_SOLVERS: dict[str, type[kl.KLSolver]] = {
 class Nonsmooth(Model):
     """D(X, W S H), with each column of W summing to 1."""
 
-    name = "nsnmf"
+    name, takes_mask = "nsnmf", True
     theta: float
     solver: str
 
@@ -34,9 +34,9 @@ class Nonsmooth(Model):
         return self.solver == "accelerated"
 
     def start(self, X: Data, Wt: Array, H: Array) -> Solver:
-        return KL_SOLVERS[self.solver](X, *kl.lift_zeros(Wt, H), self.theta)
+        return KL_SOLVERS[self.solver](X, Wt, H, self.theta)
 
-    def encode(self, X: Data, Wt: Array) -> Array:
+    def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
         return kl.encode(X, Wt, self.theta)
 
     def mix(self, H: Array) -> Array:
@@ -59,7 +59,7 @@ def nsnmf(
 
     Parameters
     ----------
-    X : array_like of shape (m, n)
+    X : array_like or sparse matrix of shape (m, n)
         Nonnegative data, variables x objects. float32 stays float32.
     rank : int
         The number of components.

@@ -39,6 +39,16 @@ class Solver(ABC):
         """Return copies of Wt and H, as of the last check."""
         return self.Wt.copy(), self.H.copy()
 
+    def conclude(self, loss: float) -> float:
+        """Do any work that ends a run, and return the objective after it."""
+        return loss
+
+    def clear_empty(self, Wt: Array, H: Array) -> Factors:
+        """Put zeros in the factors where a row or column of X has only zeros or missing entries."""
+        Wt[:, self.X.T.column_sums == 0] = 0
+        H[:, self.X.column_sums == 0] = 0
+        return Wt, H
+
     def has_converged(self, tol: float) -> bool:
         """Say whether the objective moved by under `tol` of itself in the last two windows."""
         # Once the fit is exact to four digits, the objective is no yardstick for its own changes.
@@ -49,8 +59,7 @@ class Solver(ABC):
         if len(self.losses) < 3:
             return False
         first, second, third = self.losses[-3:]
-        eps = float(np.finfo(self.X.dtype).eps)
-        rounding = eps * (third + eps * self.size)
+        rounding = float(np.finfo(self.X.dtype).eps) * third + self.X.loss_precision * self.size
         return max(abs(first - second), abs(second - third)) <= allowance + rounding
 
 

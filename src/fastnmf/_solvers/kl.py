@@ -4,20 +4,29 @@ S = (1 - theta) I + (theta / rank) 11' is never formed. B stands for S H, and R 
 """
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from fastnmf import _kernels
 from fastnmf._data import Data
+from fastnmf._data.base import Sums
 from fastnmf._solvers.base import Solver, momentum
+from fastnmf._solvers.penalty import Penalty
 from fastnmf._typing import Array, Factors
+
+
+def kernels(X: Data | Array) -> Any:
+    """Return the factor updates for X's dtype."""
+    return _kernels.load("multiplicative", X.dtype)
 
 
 def smooth(H: Array, theta: float) -> Array:
     """Return S H."""
     B = np.empty(H.shape, H.dtype)
-    _kernels.load("multiplicative", H.dtype).smooth(np.ascontiguousarray(H), theta, B)
+    kernels(H).smooth(np.ascontiguousarray(H), theta, B)
     return B
 
 
@@ -35,66 +44,70 @@ def unsmooth(B: Array, theta: float) -> Array:
 
 
 class KLSolver(Solver):
-    """What the KL solvers share."""
+    """What the KL solvers share. SNMF's `alpha` adds alpha sum(H) to the loss."""
 
-    def __init__(self, X: Data, Wt: Array, H: Array, theta: float) -> None:
+    def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
         super().__init__(X, Wt, H)
-        self.theta = theta
-        self.kernels = _kernels.load("multiplicative", X.dtype)
+        self.theta, self.alpha = theta, alpha
+        for factor in (Wt, H):  # multiplication could never leave a zero
+            if not factor.all():
+                factor[factor == 0] = 1e-6 * (factor.mean() or 1)
+        if X.masked:  # nothing would shrink a row that is wholly missing
+            Wt[:, X.T.column_sums == 0] *= 1e-16
         self.B = smooth(H, theta)
-        self.h_numerator, self.w_numerator = np.empty_like(H), np.empty_like(Wt)
 
     @property
     def size(self) -> float:
         return self.X.total
 
     def loss(self) -> float:
-        return self.X.loss("kl", self.Wt, self.B)
-
-    def update_w(self) -> None:
-        """W <- W * (R B'), then normalise its columns, which makes rowsum(B) cancel."""
-        self.X.T.ratio_product(self.B, self.Wt, self.w_numerator)
-        self.kernels.update_w(self.Wt, self.w_numerator)
-
-    def gain(self) -> Array:
-        """Return 1 / colsum(W S), which is 1 unless the start's W was not normalised."""
-        return np.reciprocal(smooth(self.Wt.sum(axis=1, keepdims=True), self.theta)[:, 0])
+        """Return the objective, less the sum(X) log(1 + alpha) that no fit can avoid."""
+        loss = self.X.loss("kl", self.Wt, self.B)
+        if self.alpha:
+            loss += self.alpha * self.B.sum(dtype=float) - self.size * math.log1p(self.alpha)
+        return loss
 
     def has_converged(self, tol: float) -> bool:
         # A random start first settles on the best rank-one fit, a saddle, and leaves it slowly.
         # Progress there is small beside the loss, but not beside the gain over that fit.
-        return super().has_converged(tol) and self.is_still(
-            20 * tol * max(self.rank_one_loss - self.losses[-1], 0)
-        )
+        if not super().has_converged(tol):
+            return False
+        gain = abs(self.rank_one_loss - self.losses[-1])
+        return len(self.H) == 1 or self.is_still(20 * tol * gain)
 
     @cached_property
     def rank_one_loss(self) -> float:
-        """The least divergence at rank one: that of the product of X's margins."""
-        shares = self.X.T.column_sums / (self.X.total or 1)
-        return self.X.loss("kl", shares[None], self.X.column_sums[None])
+        """The least divergence at rank one: without missing entries, that of X's margins."""
+        X = self.X
+        w, h = X.T.column_sums[None] / (X.total or 1), X.column_sums[None].copy()
+        for _ in range(10 * X.masked):
+            h *= X.ratio_product(w, h)
+            kernels(X).update_w(w, X.T.ratio_product(h, w))
+        return X.loss("kl", w, h)
 
     def factors(self) -> Factors:
         return self.clear_empty(*super().factors())
 
-    def clear_empty(self, Wt: Array, H: Array) -> Factors:
-        """Put zeros, in place of the kernels' floor, where a row or column of X is all zero."""
-        Wt[:, self.X.T.column_sums == 0] = 0
-        H[:, self.X.column_sums == 0] = 0
-        return Wt, H
+
+def _multiply(Wt: Array, gain: Array, theta: float, X: Data, H: Array, B: Array) -> Sums:
+    kernels(X).update_h(H, X.ratio_product(Wt, B), gain, theta, B)
+    return (X.T.ratio_product(B, Wt),)
 
 
 class Multiplicative(KLSolver):
-    """Lee and Seung's updates, with W S in place of W for H, and S H in place of H for W."""
+    """Lee and Seung's updates, with W S in place of W for H, and S H in place of H for W.
 
-    def __init__(self, X: Data, Wt: Array, H: Array, theta: float) -> None:
-        super().__init__(X, Wt, H, theta)
-        self.h_gain = self.gain()
+    W's columns are normalised after W <- W * (R B'), which makes its divisor rowsum(B) cancel.
+    """
+
+    def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
+        super().__init__(X, Wt, H, theta, alpha)
+        self.gain = 1 / (smooth(Wt.sum(axis=1, keepdims=True), theta)[:, 0] + alpha)
 
     def step(self) -> None:
-        self.X.ratio_product(self.Wt, self.B, self.h_numerator)
-        self.kernels.update_h(self.H, self.h_numerator, self.h_gain, self.theta, self.B)
-        self.update_w()
-        self.h_gain.fill(1)
+        work = partial(_multiply, self.Wt, self.gain, self.theta)
+        kernels(self.X).update_w(self.Wt, *self.X.over_columns(work, self.H, self.B))
+        self.gain.fill(1 / (1 + self.alpha))
 
 
 class PerFactor(KLSolver):
@@ -107,28 +120,46 @@ class PerFactor(KLSolver):
     group = 3
 
     def step(self) -> None:
-        X, Wt, H, theta, kernels = self.X, self.Wt, self.H, self.theta, self.kernels
+        X, Wt, H, theta, updates = self.X, self.Wt, self.H, self.theta, kernels(self.X)
         rank = len(H)
         # Sums over the components from a on, and over those before a: nothing is subtracted.
         w_later, h_later = (np.cumsum(np.vstack([0 * F[0], F[::-1]]), 0)[::-1] for F in (Wt, H))
         w_done, h_done = np.zeros_like(Wt[0]), np.zeros_like(H[0])
         left = np.vstack([Wt, w_later[0]])
         right = np.vstack([(1 - theta) * H, theta / rank * h_later[0]])
-        h_numerator, w_numerator = self.h_numerator[:1], self.w_numerator[:1]
+        h_numerator, w_numerator = X.empty_factor(1), X.T.empty_factor(1)
         for a in range(rank):
             if a % self.group == 0 and rank > 3 * self.group:
                 X = X.holding(left, right, np.r_[a : min(a + self.group, rank), rank])
             w, h = Wt[a : a + 1], H[a : a + 1]
             smooth_w = (1 - theta) * w + theta / rank * left[-1]
             X.entry_product("ratio", left, right, smooth_w, h_numerator)
-            kernels.update_h(h, h_numerator, 1 / smooth_w.sum(axis=1), 0)
+            updates.update_h(h, h_numerator, 1 / smooth_w.sum(axis=1), 0)
             h_done += H[a]
             right[a], right[-1] = (1 - theta) * h, theta / rank * (h_done + h_later[a + 1])
             X.T.entry_product("ratio", right, left, right[a : a + 1] + right[-1], w_numerator)
-            kernels.update_w(w, w_numerator)
+            updates.update_w(w, w_numerator)
             w_done += Wt[a]
             left[a], left[-1] = w, w_done + w_later[a + 1]
-        kernels.smooth(H, theta, self.B)
+        updates.smooth(H, theta, self.B)
+
+
+def _water_fill(theta: float, alpha: float, B: Array, numerator: Array) -> None:
+    kernels(B).update_b(B, numerator, theta)
+    if alpha:
+        B /= 1 + alpha
+
+
+def _shrink(linear: Array, ridge: Array, H: Array, numerator: Array) -> None:
+    kernels(H).update_penalised(H, numerator, linear, ridge)
+
+
+Update = Callable[[Array, Array], None]
+
+
+def _update_columns(update: Update, Wt: Array, next_Wt: Array | None, X: Data, B: Array) -> Sums:
+    update(B, X.ratio_product(Wt, B))
+    return () if next_Wt is None else (X.T.ratio_product(B, next_Wt),)
 
 
 class Accelerated(KLSolver):
@@ -138,11 +169,12 @@ class Accelerated(KLSolver):
     a check that finds it higher restarts the momentum, and the best point checked is kept.
     """
 
-    def __init__(self, X: Data, Wt: Array, H: Array, theta: float) -> None:
+    def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
+        super().__init__(X, Wt, H, theta, alpha)
         mass = Wt.sum(axis=1, keepdims=True)
-        H *= mass
+        H *= mass / (1 + alpha)
         Wt /= mass
-        super().__init__(X, Wt, H, theta)
+        kernels(X).smooth(H, theta, self.B)
         self.last_Wt, self.last_B = Wt.copy(), H  # H itself is recovered from B
         self.best_Wt, self.best_B = Wt.copy(), self.B.copy()
         self.best_loss = np.inf
@@ -152,17 +184,20 @@ class Accelerated(KLSolver):
     def step(self) -> None:
         beta = momentum(self.run_length)
         self.run_length += 1
-        self.update_b(beta)
-        self.kernels.extrapolate(self.Wt, self.last_Wt, beta, self.lift)
-        self.Wt, self.last_Wt = self.last_Wt, self.Wt
-        self.update_w()
-
-    def update_b(self, beta: Array | float) -> None:
-        """Extrapolate B by `beta`, and take the exact step from there."""
-        self.kernels.extrapolate(self.B, self.last_B, beta, self.lift)
+        kernels(self.X).extrapolate(self.Wt, self.last_Wt, beta, self.lift)
+        kernels(self.X).extrapolate(self.B, self.last_B, beta, self.lift)
+        Wt, next_Wt = self.last_Wt, self.Wt = self.Wt, self.last_Wt
         self.B, self.last_B = self.last_B, self.B
-        self.X.ratio_product(self.Wt, self.B, self.h_numerator)
-        self.kernels.update_b(self.B, self.h_numerator, self.theta)
+        work = partial(_update_columns, self.b_update(Wt), Wt, next_Wt)
+        self.update_w(*self.X.over_columns(work, self.B))
+
+    def b_update(self, Wt: Array) -> Update:
+        """Return the function that updates columns of B, given their W' R."""
+        return partial(_water_fill, self.theta, self.alpha)
+
+    def update_w(self, numerator: Array) -> None:
+        """Take the exact step in W, given R B'."""
+        kernels(self.X).update_w(self.Wt, numerator)
 
     def check(self) -> float:
         loss = super().check()
@@ -181,33 +216,62 @@ class Accelerated(KLSolver):
         return self.clear_empty(self.best_Wt.copy(), unsmooth(self.best_B, self.theta))
 
 
-def encode(X: Data, Wt: Array, theta: float, tol: float = 1e-6, max_checks: int = 100) -> Array:
-    """Return the H that minimises D(X, W S H) for a normalised W.
+class Penalised(Accelerated):
+    """KL NMF with a penalty. W is free while it runs, and is normalised at the end."""
+
+    def __init__(self, X: Data, Wt: Array, H: Array, penalty: Penalty) -> None:
+        super().__init__(X, Wt, H, 0)
+        self.penalty = penalty
+
+    def b_update(self, Wt: Array) -> Update:
+        linear, ridge = self.penalty.on_h(Wt, self.B)
+        return partial(_shrink, linear + Wt.sum(axis=1), ridge)
+
+    def update_w(self, numerator: Array) -> None:
+        linear, ridge = self.penalty.T.on_h(self.B, self.Wt)
+        _shrink(linear + self.B.sum(axis=1), ridge, self.Wt, numerator)
+
+    def loss(self) -> float:
+        return super().loss() + self.penalty.value(self.Wt, self.B)
+
+    def check(self) -> float:
+        mass = self.Wt.sum(axis=1, keepdims=True)
+        for Wt, B in [(self.Wt, self.B), (self.last_Wt, self.last_B)]:
+            Wt /= mass
+            B *= mass
+        return super().check()
+
+
+def encode(
+    X: Data, Wt: Array, theta: float, terms: Factors | None = None, alpha: float = 0
+) -> Array:
+    """Return the H that minimises D(X, W S H) and a penalty's terms, for a normalised W.
 
     Each column has its own start, momentum and stop, so it does not depend on the others.
     """
     rank, n = len(Wt), X.shape[1]
     if not Wt.any():
         return np.zeros((rank, n), X.dtype)
-    solver = Accelerated(X, Wt.copy(), np.tile(X.column_sums / rank, (rank, 1)), theta)
-    run_length, losses = np.zeros(n, X.dtype), np.full(n, np.inf)
-    active = X.column_sums > 0
-    for _ in range(max_checks):
-        for _ in range(solver.window):
-            solver.update_b(momentum(run_length))
-            run_length += 1
-        previous, losses = losses, X.column_losses("kl", solver.Wt, solver.B)
-        np.copyto(solver.best_B, solver.B, where=active)
+    update: Update = partial(_water_fill, theta, alpha)
+    linear, ridge = terms or (np.full(rank, alpha), np.zeros(rank))
+    if terms:
+        update = partial(_shrink, linear + 1, ridge)
+    B = np.tile(X.column_sums / rank, (rank, 1))
+    last, best = B.copy(), B.copy()
+    run_length, losses, active = np.zeros(n, X.dtype), np.full(n, np.inf), X.column_sums > 0
+    for _ in range(100):
+        for _ in range(Solver.window):
+            kernels(X).extrapolate(B, last, momentum(run_length), 0)
+            B, last, run_length = last, B, run_length + 1
+            X.over_columns(partial(_update_columns, update, Wt, None), B)
+        previous, losses = losses, X.column_losses("kl", Wt, B)
+        if terms or alpha:
+            losses += linear @ B + ridge @ B**2 / 2 - X.column_sums * math.log1p(alpha)
+        np.copyto(best, B, where=active)
         run_length[losses > previous] = 0
-        active &= abs(previous - losses) > tol * np.maximum(losses, 1e-8 * X.column_sums)
+        active &= abs(previous - losses) > 1e-6 * np.maximum(losses, 1e-8 * X.column_sums)
         if not active.any():
             break
-    return solver.factors()[1]
-
-
-def lift_zeros(Wt: Array, H: Array) -> Factors:
-    """Replace a start's zeros, which multiplication could never leave, by small values."""
-    for factor in (Wt, H):
-        if not factor.all():
-            factor[factor == 0] = 1e-6 * (factor.mean() or 1)
-    return Wt, H
+    H = unsmooth(best, theta)
+    H[:, X.column_sums == 0] = 0
+    return H

@@ -1,0 +1,109 @@
+"""Matrices whose rows and columns have names."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastnmf._typing import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A matrix with its labels. Every model takes one in place of X, and passes the labels on.
+
+    Attributes
+    ----------
+    X : ndarray, masked array, sparse array or Dask array of shape (m, n)
+        Variables x objects.
+    row_labels, column_labels : ndarray or None
+        The names of the variables, and of the objects.
+    image_shape : (int, int) or None
+        The height and width, if the columns are the pixels of an image in C order.
+    """
+
+    X: Any
+    row_labels: Array | None = None
+    column_labels: Array | None = None
+    image_shape: tuple[int, int] | None = None
+
+    @property
+    def T(self) -> "Matrix":
+        """The transpose."""
+        return Matrix(self.X.T, self.column_labels, self.row_labels)
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Test for a class of an optional package, without importing the package."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
+
+
+def as_labels(index: Any) -> Array | None:
+    """Return names as numbers, dates or text. pandas' default numbering is no name."""
+    is_range = is_instance(index, "pandas", "RangeIndex")
+    if index is None or (is_range and (index.start, index.step) == (0, 1)):
+        return None
+    if is_instance(index, "pandas", "MultiIndex"):
+        index = [" ".join(map(str, parts)) for parts in index]
+    labels = np.array(index)
+    return labels if labels.dtype.kind in "biufMmU" else np.array([str(name) for name in labels])
+
+
+def labelled(X: Any) -> Matrix:
+    """Split any input into its numbers and its labels."""
+    if isinstance(X, Matrix):
+        return Matrix(X.X, as_labels(X.row_labels), as_labels(X.column_labels), X.image_shape)
+    if is_instance(X, "pandas", "DataFrame"):
+        return Matrix(_frame_values(X), as_labels(X.index), as_labels(X.columns))
+    if is_instance(X, "anndata", "AnnData"):
+        return Matrix(_anndata_values(X).T, as_labels(X.var_names), as_labels(X.obs_names))
+    return Matrix(X)
+
+
+def _frame_values(frame: Any) -> Any:
+    dtypes = set(frame.dtypes)
+    for dtype in dtypes:
+        if dtype.kind not in "biuf":
+            column = frame.columns[list(frame.dtypes).index(dtype)]
+            raise TypeError(
+                f"X must hold numbers, but its column {column!r} holds {dtype}: make it the index"
+                " if it holds names, or else convert or drop it"
+            )
+    if dtypes and all(
+        is_instance(d, "pandas", "SparseDtype") and d.fill_value == 0 for d in dtypes
+    ):
+        return frame.sparse.to_coo()
+    if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+        return frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _anndata_values(adata: Any) -> Any:
+    if adata.isbacked:
+        from fastnmf._data.lazy import backed_values
+
+        return backed_values(adata)
+    if adata.X is None:
+        raise ValueError("this AnnData has no X: put the counts there")
+    return adata.X
+
+
+def positions(wanted: Array | None, given: Array | None) -> Array | None:
+    """Return where each wanted name is among those given, or None if they need no reordering."""
+    if wanted is None or given is None:
+        return None
+    wanted, given = wanted.astype(str), given.astype(str)
+    if np.array_equal(wanted, given):
+        return None
+    names, first, counts = np.unique(given, return_index=True, return_counts=True)
+    if len(absent := wanted[~np.isin(wanted, names)]):
+        raise ValueError(
+            f"X lacks {len(absent)} of the fit's {len(wanted)} rows, such as {str(absent[0])!r}:"
+            " are its variables the rows?"
+        )
+    found = np.searchsorted(names, wanted)
+    if len(repeated := wanted[(counts[found] > 1) | (np.bincount(found)[found] > 1)]):
+        raise ValueError(f"rows cannot be matched by name, since {str(repeated[0])!r} is repeated")
+    order: Array = first[found]
+    return order

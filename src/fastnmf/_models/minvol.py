@@ -1,0 +1,216 @@
+"""Minimum-volume NMF (Leplat, Ang and Gillis 2019) and its square root (Nguyen and Chi 2024)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, Unpack
+
+import numpy as np
+
+from fastnmf._checks import check_choice, check_flag, check_optional
+from fastnmf._data import Data
+from fastnmf._data.subset import Without
+from fastnmf._loop import fit
+from fastnmf._model import Model
+from fastnmf._options import Options, shared_options
+from fastnmf._result import Fit
+from fastnmf._solvers import volume
+from fastnmf._solvers.base import Solver
+from fastnmf._solvers.snpa import find_outliers
+from fastnmf._solvers.svd import leading_eigenvalues
+from fastnmf._typing import Array
+
+Constraint = Literal["sum<=1", "sum=1"]
+CONSTRAINTS = ("sum<=1", "sum=1")
+
+
+@dataclass(frozen=True)
+class Mixture(Model):
+    """W holds the pure columns, in X's units, and H their abundances."""
+
+    units_in, degree, max_rank = "W", 2, 512
+    constraint: str
+
+    def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
+        H = volume.encode(X, Wt, np.zeros((len(Wt), X.shape[1])), self.constraint)
+        return np.asarray(H, X.dtype)
+
+
+@dataclass(frozen=True)
+class VolumeModel(Mixture):
+    """What the two models share. `settle` fills in the parameters that are None."""
+
+    default_init, default_tol, default_max_iter = "snpa", 1e-3, 10000
+    lam: Any
+    delta: Any
+    robust: bool
+
+    def screen(self, X: Data, rank: int) -> Data:
+        if not 1e-100 < X.unit < 1e100:  # delta is on the scale of X^2
+            raise ValueError(f"{self.name} needs X's largest entry between 1e-100 and 1e100")
+        outliers = find_outliers(X, rank) if self.robust else np.zeros(0, bool)
+        return Without(X, ~outliers) if outliers.any() else X
+
+    def objective(self, X: Data, loss: Array, rank: int) -> Array:
+        return super().objective(X, loss, rank) + float(self.lam * rank * 2 * math.log(X.unit))
+
+    def default_delta(self, X: Data) -> float:
+        """Return a thousandth of the mean squared length of a column."""
+        return 1e-3 * X.unit**2 * (X.squared_norm / X.shape[1] or 1)
+
+    def noise(self, X: Data, rank: int) -> tuple[float, float]:
+        """Return the square-root model's lam, and the |R| that no fit of this rank is under.
+
+        Noise that is spread over d directions makes |R| sqrt(d) times larger, but pushes no
+        harder on the simplex's faces. d is the energy past `rank` over its largest eigenvalue.
+        """
+        m, size = X.shape[0], X.squared_norm or 1
+        values = leading_eigenvalues(X, rank + 1)
+        rest, least = max(size - values[:rank].sum(), 0) + m * 1e-6 * size, 1e-6 * size
+        directions = rest / (values[rank] + least)
+        return 0.005 * math.sqrt(size / directions), math.sqrt(rest)
+
+
+@dataclass(frozen=True)
+class MinVol(VolumeModel):
+    """|X - W H|^2 + lam logdet(W'W + delta I)."""
+
+    name = "minvol"
+    lam_tilde: float | None
+
+    def settle(self, X: Data, Wt: Array, H: Array) -> Self:
+        delta = self.delta or (self.default_delta(X) if self.lam_tilde is None else 0.1)
+        lam = self.lam
+        if self.lam_tilde is not None:
+            error = X.loss("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
+            start_volume = volume.volume(X.unit * np.asarray(Wt, np.float64), delta)[0]
+            if abs(start_volume) < 1e-12:
+                raise ValueError("lam_tilde divides by the start's volume, which is 0: give lam")
+            lam = self.lam_tilde * max(1e-6, error * X.unit**2) / abs(start_volume)
+        elif lam is None:
+            lam = 2 * math.prod(self.noise(X, len(H))) * X.unit**2
+        return replace(self, lam=lam, delta=delta)
+
+    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
+        square = X.unit**2
+        return volume.MinVol(X, Wt, H, self.lam / square, self.delta / square, self.constraint)
+
+
+@dataclass(frozen=True)
+class SquareRoot(VolumeModel):
+    """sqrt(|X - W H|^2 + eps) + lam logdet(W'W + delta I)."""
+
+    name, degree = "sqrt_minvol", 1
+    eps: Any
+
+    def settle(self, X: Data, Wt: Array, H: Array) -> Self:
+        rounding = 20 * X.loss_precision * (X.squared_norm or 1) * X.unit**2
+        return replace(
+            self,
+            lam=self.noise(X, len(H))[0] * X.unit if self.lam is None else self.lam,
+            delta=self.delta or self.default_delta(X),
+            eps=rounding if self.eps is None else self.eps,
+        )
+
+    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
+        lam, delta, eps = self.lam / X.unit, self.delta / X.unit**2, self.eps / X.unit**2
+        return volume.SquareRoot(X, Wt, H, lam, delta, self.constraint, eps)
+
+
+@shared_options
+def minvol(
+    X: Any,
+    rank: int,
+    *,
+    lam: float | None = None,
+    lam_tilde: float | None = None,
+    delta: float | None = None,
+    constraint: Constraint = "sum<=1",
+    robust: bool | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit minimum-volume NMF: the smallest simplex that holds the columns of X.
+
+    Minimises ``|X - W H|^2 + lam logdet(W'W + delta I)`` over ``W, H >= 0``, from SNPA's start.
+    The defaults are free of units, and ``fit.params`` holds the values used.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (m, n)
+        Nonnegative data, such as bands x pixels.
+    rank : int
+        The number of pure components. It may exceed the rank of X.
+    lam : float, optional
+        The weight of the volume, in the units of X squared. By default it follows the noise.
+    lam_tilde : float, optional
+        Set `lam` by the published rule, ``lam_tilde max(1e-6, |R|^2) / |logdet(...)|`` at the
+        start. `delta` then defaults to the published 0.1. Both depend on the units of X.
+    delta : float, optional
+        By default a thousandth of the mean squared length of a column.
+    constraint : {"sum<=1", "sum=1"}, default "sum<=1"
+        What each column of H sums to.
+    robust : bool, optional
+        Keep a few outlying columns from shaping W, and list them in ``fit.outliers``. On
+        unless a weight is given.
+
+    Returns
+    -------
+    Fit
+    """
+    if lam is not None and lam_tilde is not None:
+        raise ValueError("give lam or lam_tilde, not both")
+    shared = _checked(constraint, lam, delta, robust, lam is None and lam_tilde is None)
+    return fit(MinVol(*shared, check_optional("lam_tilde", lam_tilde)), X, rank, options)
+
+
+@shared_options
+def sqrt_minvol(
+    X: Any,
+    rank: int,
+    *,
+    lam: float | None = None,
+    delta: float | None = None,
+    eps: float | None = None,
+    constraint: Constraint = "sum<=1",
+    robust: bool | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit square-root minimum-volume NMF, whose weight need not be tuned to the noise.
+
+    Minimises ``sqrt(|X - W H|^2 + eps) + lam logdet(W'W + delta I)`` over ``W, H >= 0``, from
+    SNPA's start. The defaults are free of units, and ``fit.params`` holds the values used.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (m, n)
+        Nonnegative data, such as bands x pixels.
+    rank : int
+        The number of pure components. It may exceed the rank of X.
+    lam : float, optional
+        The weight of the volume, in the units of X.
+    delta : float, optional
+        By default a thousandth of the mean squared length of a column.
+    eps : float, optional
+        By default, the rounding error of the squared residual.
+    constraint : {"sum<=1", "sum=1"}, default "sum<=1"
+        What each column of H sums to.
+    robust : bool, optional
+        Keep a few outlying columns from shaping W, and list them in ``fit.outliers``. On
+        unless `lam` is given.
+
+    Returns
+    -------
+    Fit
+    """
+    shared = _checked(constraint, lam, delta, robust, lam is None)
+    return fit(SquareRoot(*shared, check_optional("eps", eps)), X, rank, options)
+
+
+def _checked(
+    constraint: str, lam: Any, delta: Any, robust: Any, is_default: bool
+) -> tuple[str, float | None, float | None, bool]:
+    return (
+        check_choice("constraint", constraint, CONSTRAINTS),
+        check_optional("lam", lam),
+        check_optional("delta", delta, positive=True),
+        is_default if robust is None else check_flag("robust", robust),
+    )

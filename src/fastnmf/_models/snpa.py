@@ -1,0 +1,57 @@
+"""The successive nonnegative projection algorithm (Gillis 2014)."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastnmf._checks import check_choice, check_integer
+from fastnmf._data import open_source
+from fastnmf._models.minvol import CONSTRAINTS, Constraint, Mixture
+from fastnmf._result import Fit
+from fastnmf._run import Run
+from fastnmf._solvers import snpa as solver
+from fastnmf._threads import use_threads
+
+
+@dataclass(frozen=True)
+class Separable(Mixture):
+    """|X - W H|^2, where W is made of columns of X."""
+
+    name = "snpa"
+
+
+def snpa(
+    X: Any, rank: int, *, constraint: Constraint = "sum<=1", n_threads: int | None = None
+) -> Fit:
+    """Pick the columns of X at the corners of the data, and express the rest as their mixtures.
+
+    It takes the column that is fitted worst, refits all columns exactly, and repeats. That is
+    exact where every component has a pure column. Once nothing is left to fit, it takes the
+    largest columns that remain.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (m, n)
+        Nonnegative data, such as bands x pixels.
+    rank : int
+        The number of columns to take. It may exceed the rank of X.
+    constraint : {"sum<=1", "sum=1"}, default "sum<=1"
+        What each column of H sums to.
+    n_threads : int, optional
+        By default ``OMP_NUM_THREADS``, else the number of physical cores.
+
+    Returns
+    -------
+    Fit
+        ``W`` is ``X[:, fit.indices]``, and the objective is the squared error.
+    """
+    model = Separable(check_choice("constraint", constraint, CONSTRAINTS))
+    rank, source = check_integer("rank", rank, 1, model.max_rank), open_source(X)
+    model.check_source(source.masked)
+    with use_threads(n_threads), closing(source.store()) as data:
+        corners = solver.snpa(data, rank, constraint)
+        run = Run(corners.history, list(range(rank + 1)), converged=True, indices=corners.indices)
+        run.factors = np.asarray(corners.Wt, data.dtype), np.asarray(corners.H, data.dtype)
+        return run.result(model, source, data, data, ordered=False)

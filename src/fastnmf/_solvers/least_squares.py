@@ -1,0 +1,121 @@
+"""Solvers for |X - W H|^2 / 2: exact steps on one component at a time (HALS).
+
+Each half step starts from, and is taken against, extrapolated factors (Ang and Gillis 2019).
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from fastnmf import _kernels
+from fastnmf._data import Data
+from fastnmf._data.base import Sums
+from fastnmf._solvers.base import Solver, momentum
+from fastnmf._solvers.penalty import Penalty, lengths
+from fastnmf._typing import Array, Factors
+
+SWEEPS = 3
+CAP = 1.0
+
+
+def descend(H: Array, ahead: Array, G: Array, P: Array, terms: Factors, beta: float) -> None:
+    """Update H and `ahead`, its extrapolation, given G = W'W, P = W'X and a penalty's terms."""
+    linear, ridge = terms
+    G = G + np.diag(ridge) if ridge.any() else G
+    _kernels.load("hals", H.dtype).descend(H, ahead, G, P, linear, SWEEPS, beta)
+
+
+def _sweep(
+    Wt: Array, G: Array, terms: Factors, beta: float, X: Data, H: Array, ahead: Array
+) -> Sums:
+    descend(H, ahead, G, X.filled_product(Wt, ahead), terms, beta)
+    return X.T.filled_product(ahead, Wt), ahead @ ahead.T
+
+
+class LeastSquares(Solver):
+    """The loss can rise: a check that finds it higher restarts from the best point, more gently."""
+
+    def __init__(self, X: Data, Wt: Array, H: Array, penalty: Penalty) -> None:
+        super().__init__(X, Wt, H)
+        self.penalty = penalty
+        self.clear_empty(Wt, H)
+        self.W_ahead, self.H_ahead = Wt.copy(), H.copy()
+        self.best_Wt, self.best_H, self.best_loss = Wt.copy(), H.copy(), math.inf
+        self.run_length, self.most_beta = 0, CAP
+
+    @property
+    def size(self) -> float:
+        return self.X.squared_norm / 2
+
+    def next_beta(self) -> float:
+        """Count a step, and return its momentum."""
+        self.run_length += 1
+        return min(float(momentum(self.run_length - 1)), self.most_beta)
+
+    def step(self) -> None:
+        X, penalty, beta = self.X, self.penalty, self.next_beta()
+        (Wt, W_ahead), (H, H_ahead) = pairs = (self.Wt, self.W_ahead), (self.H, self.H_ahead)
+        if X.shape[0] > X.shape[1]:  # storage is split along its long side
+            X, penalty, ((H, H_ahead), (Wt, W_ahead)) = X.T, penalty.T, pairs
+        sweep = partial(_sweep, W_ahead, W_ahead @ W_ahead.T, penalty.on_h(W_ahead, H), beta)
+        P, G = X.over_columns(sweep, H, H_ahead)
+        descend(Wt, W_ahead, G, P, penalty.T.on_h(H_ahead, Wt), beta)
+
+    def loss(self) -> float:
+        return self.X.loss("squared", self.Wt, self.H) / 2 + self.penalty.value(self.Wt, self.H)
+
+    def check(self) -> float:
+        loss = super().check()
+        if loss <= self.best_loss:
+            self.best_loss, self.best_Wt[:], self.best_H[:] = loss, self.Wt, self.H
+            self.most_beta = min(1.05 * self.most_beta, CAP)
+        else:
+            self.most_beta = 0.9 * min(float(momentum(self.run_length)), self.most_beta)
+            self.Wt[:] = self.W_ahead[:] = self.best_Wt
+            self.H[:] = self.H_ahead[:] = self.best_H
+            self.run_length = 0
+        return self.best_loss
+
+    def factors(self) -> Factors:
+        """Return the best point, with columns of W of unit length."""
+        Wt, H = self.best_Wt.copy(), self.best_H.copy()
+        H *= lengths(Wt)[:, None].astype(H.dtype)
+        Wt[~Wt.any(axis=1)] = self.X.T.column_sums > 0  # a dead component has no direction
+        Wt /= np.maximum(lengths(Wt), 1e-30)[:, None].astype(H.dtype)
+        return Wt, H
+
+
+def encode(X: Data, Wt: Array, terms: Factors) -> Array:
+    """Return the H >= 0 that minimises the squared error and the terms of a penalty."""
+    H = np.zeros((len(Wt), X.shape[1]), X.dtype)
+    if not X.masked:
+        X.over_columns(partial(_solve, Wt, terms), H)
+        return H
+    G, ahead, best, losses = Wt @ Wt.T, H.copy(), H.copy(), np.full(X.shape[1], np.inf)
+    active = X.column_sums > 0
+    for window in range(300):  # each column has its own stop, so it does not depend on the others
+        for step in range(10):
+            beta = float(momentum((10 * window + step) % 50))
+            descend(H, ahead, G, X.filled_product(Wt, ahead), terms, beta)
+        previous = losses
+        losses = X.column_losses("squared", Wt, H) / 2 + terms[0] @ H + terms[1] @ H**2 / 2
+        np.copyto(best, H, where=active)
+        active &= abs(previous - losses) > 1e-7 * losses + X.loss_precision * X.column_sums**2
+        if not active.any():
+            break
+    return best
+
+
+def _solve(Wt: Array, terms: Factors, X: Data, H: Array) -> Sums:
+    """Find the zeros by coordinate descent, which is cheap, and then solve exactly."""
+    linear, ridge = terms
+    G, P, rank = Wt @ Wt.T + np.diag(ridge), X.product(Wt), len(Wt)
+    is_exact = rank <= 256  # past this, a vector of factorisations no longer fits in cache
+    _kernels.load("hals", H.dtype).descend(H, H.copy(), G, P, linear, rank // 2 + 3, 0)
+    if is_exact:
+        exact = np.asarray(H, np.float64)
+        P = np.subtract(P, linear[:, None], dtype=np.float64)
+        _kernels.load("quadratic", np.float64).solve(exact, np.asarray(G, np.float64), P)
+        H[:] = exact
+    return ()
