@@ -1,7 +1,26 @@
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
+
+import fastnmf
+
+MODELS = {
+    "nsnmf": fastnmf.nsnmf,
+    "nsnmf-mu": partial(fastnmf.nsnmf, solver="mu"),
+    "nsnmf-per-factor": partial(fastnmf.nsnmf, solver="per-factor"),
+    "nmf-kl": fastnmf.nmf,
+    "nmf-kl-penalised": partial(fastnmf.nmf, l1_w=0.02, l1_h=0.01, l2_h=0.01),
+    "nmf-frobenius": partial(fastnmf.nmf, loss="frobenius"),
+    "nmf-frobenius-penalised": partial(fastnmf.nmf, loss="frobenius", l1_w=0.02, l2_h=0.01),
+    "lnmf": fastnmf.lnmf,
+    "snmf": fastnmf.snmf,
+    "nnsc": fastnmf.nnsc,
+    "nmfsc": partial(fastnmf.nmfsc, sparseness_w=0.4),
+    "minvol": fastnmf.minvol,
+    "sqrt_minvol": fastnmf.sqrt_minvol,
+}
 
 
 def assert_close(actual, expected, tolerance):
@@ -33,3 +52,15 @@ def run_python(code, **options):
     return subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, timeout=120, **options
     )
+
+
+def assert_sound(fit, shape, rank):
+    assert (fit.W.shape, fit.H.shape) == ((shape[0], rank), (rank, shape[1]))
+    for array in (fit.W, fit.H, fit.history, fit.explained_variance):
+        assert np.isfinite(array).all()
+    assert min(fit.W.min(), fit.H.min()) >= 0
+
+
+def assert_identical(a, b):
+    assert np.array_equal(a.W, b.W)
+    assert np.array_equal(a.H, b.H)

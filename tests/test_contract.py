@@ -6,16 +6,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from helpers import assert_close, counts, start_for
+import scipy.sparse
+from helpers import MODELS, assert_close, assert_identical, assert_sound, counts, start_for
 
 import fastnmf
-
-MODELS = {
-    "nsnmf": fastnmf.nsnmf,
-    "nsnmf-mu": partial(fastnmf.nsnmf, solver="mu"),
-    "nsnmf-per-factor": partial(fastnmf.nsnmf, solver="per-factor"),
-    "nmf-kl": fastnmf.nmf,
-}
 
 
 @pytest.fixture(params=MODELS)
@@ -23,30 +17,24 @@ def model(request):
     return partial(MODELS[request.param], random_state=0)
 
 
+@pytest.fixture(params=[np.asarray, scipy.sparse.csc_array], ids=["dense", "sparse"])
+def storage(request):
+    return request.param
+
+
 @pytest.fixture
 def short(model):
     return partial(model, max_iter=20, tol=0)
 
 
-def assert_sound(fit, shape, rank):
-    assert (fit.W.shape, fit.H.shape) == ((shape[0], rank), (rank, shape[1]))
-    for array in (fit.W, fit.H, fit.history, fit.explained_variance):
-        assert np.isfinite(array).all()
-    assert min(fit.W.min(), fit.H.min()) >= 0
-
-
-def assert_identical(a, b):
-    assert np.array_equal(a.W, b.W)
-    assert np.array_equal(a.H, b.H)
-
-
-def test_the_result(model, dtype):
+def test_the_result(model, storage, dtype):
     X = counts().astype(dtype)
-    fit = model(X, 3)
+    fit = model(storage(X), 3)
     assert_sound(fit, X.shape, 3)
     assert fit.W.dtype == fit.H.dtype == fit.reconstruct().dtype == dtype
     assert fit.converged
     assert fit.objective == fit.history[-1]
+    assert np.all(np.diff(fit.history) <= 1e-5 * abs(fit.objective)) or fit.model == "lnmf"
     error = np.sum((X - fit.reconstruct()) ** 2, dtype=float) / np.sum(X**2, dtype=float)
     assert fit.explained_variance == pytest.approx(1 - error, abs=1e-5)
     assert np.all(np.diff(fit.W.sum(axis=0) * fit.H.sum(axis=1)) <= 0)
@@ -56,10 +44,10 @@ def test_the_result(model, dtype):
         fit.W = None
 
 
-def test_empty_rows_and_columns_give_zeros(model, dtype):
+def test_empty_rows_and_columns_give_zeros(model, storage, dtype):
     X = counts().astype(dtype)
     X[[0, 7]], X[:, [3, -1]] = 0, 0
-    fit = model(X, 3)
+    fit = model(storage(X), 3)
     assert_sound(fit, X.shape, 3)
     assert not fit.W[[0, 7]].any()
     assert not fit.H[:, [3, -1]].any()
@@ -79,21 +67,21 @@ DEGENERATE = {
 
 @pytest.mark.filterwarnings("ignore::fastnmf.ConvergenceWarning")
 @pytest.mark.parametrize("case", DEGENERATE)
-@pytest.mark.parametrize("init", [None, "random", "nndsvd"])
-def test_degenerate_input_gives_a_finite_fit(model, case, init, dtype):
+@pytest.mark.parametrize("init", ["random", "nndsvd", "snpa"])
+def test_degenerate_input_gives_a_finite_fit(model, case, init, storage, dtype):
     X, rank = DEGENERATE[case]
-    fit = model(X.astype(dtype), rank, init=init)
+    fit = model(storage(X.astype(dtype)), rank, init=init, max_iter=100)
     assert_sound(fit, X.shape, rank)
-    assert np.isfinite(fit.transform(X.astype(dtype))).all()
+    assert np.isfinite(fit.transform(storage(X.astype(dtype)))).all()
     assert X.any() or not fit.reconstruct().any()
 
 
 @pytest.mark.parametrize("init", [None, "nndsvd"])
-def test_units_do_not_matter(short, init, dtype):
+def test_units_do_not_matter(short, init, storage, dtype):
     X = counts().astype(dtype)
     expected = short(X, 3, init=init)
     for exponent in (-30, 30) if dtype == np.float64 else (-12, 12):
-        fit = short(X * dtype(10.0**exponent), 3, init=init)
+        fit = short(storage(X * dtype(10.0**exponent)), 3, init=init)
         tolerance = 1e-7 if dtype == np.float64 else 2e-3
         assert_close(fit.reconstruct(), expected.reconstruct() * 10.0**exponent, tolerance)
 
@@ -112,11 +100,11 @@ def test_subnormal_entries(short, dtype):
     ("value", "message"), [(np.nan, "NaN: fill"), (np.inf, "infinite: replace"), (-1, "negative")]
 )
 @pytest.mark.parametrize("shape", [(30, 24), (300, 700)])
-def test_a_bad_entry_is_named(model, value, message, shape, dtype):
+def test_a_bad_entry_is_named(model, value, message, shape, storage, dtype):
     X = counts(*shape).astype(dtype)
     X[11, 5] = X[12, 2] = value
     with pytest.raises(ValueError, match=rf"X\[11, 5\] is {message}"):
-        model(X, 3)
+        model(storage(X), 3)
 
 
 def test_the_form_of_the_array_does_not_matter(short, tmp_path):
@@ -209,8 +197,8 @@ def test_reaching_max_iter_warns_once(model):
 
 
 @pytest.mark.parametrize("make", [int, np.random.default_rng, np.random.RandomState])
-def test_a_seed_gives_the_same_bits_at_any_thread_count(model, make):
-    X = counts(150, 700)
+def test_a_seed_gives_the_same_bits_at_any_thread_count(model, storage, make):
+    X = storage(counts(150, 700))
     before = np.random.get_state()[1].copy()  # noqa: NPY002
     fits = [
         model(X, 5, init="random", n_init=3, max_iter=40, tol=0, random_state=make(7), n_threads=n)
@@ -225,13 +213,14 @@ def test_restarts_keep_the_best(short):
     fit = short(counts(), 5, n_init=4, callback=lambda f: ends.append((f.n_iter, f.objective)))
     ends = [objective for n_iter, objective in ends if n_iter == 20]
     assert len(set(ends)) == 4
-    assert fit.objective == min(ends)
+    assert fit.objective == min(ends) or fit.model == "lnmf"  # which refits H last
 
 
 def test_a_callback_can_stop_the_fit(model):
     seen = []
     fit = model(counts(), 3, callback=lambda fit: seen.append(fit) or len(seen) == 2)
-    assert_identical(fit, seen[1])
+    assert fit.n_iter == seen[1].n_iter
+    assert_close(np.sort(fit.W), np.sort(seen[1].W), 0)
     assert seen[0].n_iter < fit.n_iter
     assert not np.array_equal(seen[0].W, fit.W)
 

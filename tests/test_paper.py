@@ -32,6 +32,19 @@ def test_table_1_nsnmf_gains_sparseness_and_keeps_its_fit(solver):
     np.testing.assert_allclose(rows[[0, -1], 1:], [[0.22, 0.16], [0.64, 0.40]], atol=0.07)
 
 
+def test_table_1_the_other_models_trade_fit_for_sparseness():
+    plain = table_1_row(fastnmf.nmf)
+    np.testing.assert_allclose(table_1_row(fastnmf.lnmf, refit=False), [95, 0.67, 0.02], 0.03, 0.05)
+    shrunk = table_1_row(fastnmf.snmf, alpha=0.5)
+    np.testing.assert_allclose(shrunk, [100 * (1 - 1 / 9), *plain[1:]], atol=0.01)
+    constrained = table_1_row(fastnmf.nmfsc, sparseness_w=0.7, sparseness_h=0.4)
+    assert constrained[0] < 99
+    np.testing.assert_allclose(constrained[1:], [0.7, 0.4])
+    coded = table_1_row(fastnmf.nnsc, alpha=0.3)
+    assert coded[0] < 99
+    assert coded[2] > plain[2] + 0.1
+
+
 def matched_cosines(W, truth):
     cosines = (truth / np.linalg.norm(truth, axis=0)).T @ (W / np.linalg.norm(W, axis=0))
     return cosines[linear_sum_assignment(-cosines)]

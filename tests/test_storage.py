@@ -1,10 +1,14 @@
 """The passes over X, against NumPy, on every build."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+import scipy.sparse
 from helpers import assert_close, precision
 from scipy.special import kl_div
 
+from fastnmf import nsnmf
 from fastnmf._data import open_source
 from fastnmf._threads import use_threads
 
@@ -15,15 +19,24 @@ SHORT = [1, 2, 5, 6, 7, 13, 47, 48, 49, 97]
 LONG = [1, 3, 4, 5, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 255, 257, 513, 2049]
 
 
-def check_passes(X, rank, rng):
-    data = open_source(X).store()
-    for view, A in [(data, X / data.unit), (data.T, X.T / data.unit)]:
+@pytest.fixture(params=["dense", "sparse", "dense masked", "sparse masked"])
+def check_passes(request):
+    return partial(check, "sparse" in request.param, "masked" in request.param)
+
+
+def check(is_sparse, is_masked, X, rank, rng):
+    observed = rng.random(X.shape) >= 0.2 * is_masked
+    data = open_source(scipy.sparse.coo_array(X) if is_sparse else X, observed).store()
+    for view, A, seen in [(data, X / data.unit, observed), (data.T, X.T / data.unit, observed.T)]:
         Wt, H = (rng.uniform(0.1, 1, (rank, length)).astype(X.dtype) for length in A.shape)
         Y, tolerance = Wt.T.astype(float) @ H, precision(X.dtype)
-        assert_close(view.product(Wt), Wt @ A.astype(float), tolerance)
+        assert_close(view.product(Wt), Wt @ (A * seen).astype(float), tolerance)
+        A = np.where(seen, A, Y)
+        assert_close(view.filled_product(Wt, H), Wt @ A, tolerance)
         assert_close(view.ratio_product(Wt, H), Wt @ (A / Y), tolerance)
-        assert_close(view.column_losses("kl", Wt, H), kl_div(A, Y).sum(axis=0), tolerance)
-        assert_close(view.column_losses("squared", Wt, H), ((A - Y) ** 2).sum(axis=0), tolerance)
+        for loss, entries, zeros in [("kl", kl_div(A, Y), Y), ("squared", (A - Y) ** 2, Y**2)]:
+            base = zeros.sum(axis=0) * is_sparse  # a sparse loss is a difference from this
+            assert_close(view.column_losses(loss, Wt, H) + base, entries.sum(0) + base, tolerance)
 
 
 def matrix(rng, shape, dtype):
@@ -31,22 +44,40 @@ def matrix(rng, shape, dtype):
 
 
 @pytest.mark.parametrize("short", SHORT)
-def test_sizes_around_every_tile_edge(short, dtype, rng):
+def test_sizes_around_every_tile_edge(check_passes, short, dtype, rng):
     for long in LONG:
         check_passes(matrix(rng, (short, long), dtype), 3, rng)
 
 
-def test_ranks(dtype, rng):
+def test_ranks(check_passes, dtype, rng):
     for rank in [*range(1, 20), 31, 32, 33, 49, 64, 65, 201, 257]:
         check_passes(matrix(rng, (53, 75), dtype), rank, rng)
 
 
-def test_random_shapes_and_strides(dtype, rng):
+def test_random_shapes_and_strides(check_passes, dtype, rng):
     for _ in range(40):
         X = matrix(rng, rng.integers(3, 300, 2), dtype)
         rows, columns = rng.choice([1, 1, 2, -1, -3], 2)
         X = X[::rows, ::columns]
         check_passes(X.T if rng.random() < 0.5 else X, rng.integers(1, 12), rng)
+
+
+def test_sparse_rows_of_very_different_lengths(dtype, rng):
+    for _ in range(10):
+        shape = rng.integers(1, 700, 2)
+        fullness = rng.random((shape[0], 1)) ** 8 * (rng.random(shape[1]) < 0.7)
+        X = matrix(rng, shape, dtype) * (rng.random(shape) < fullness)
+        check(True, rng.random() < 0.5, X, rng.integers(1, 40), rng)
+
+
+@pytest.mark.parametrize("solver", ["mu", "accelerated"])
+def test_working_in_blocks_of_columns_changes_only_rounding(solver, monkeypatch, rng):
+    X, observed = matrix(rng, (20, 2501), float), rng.random((20, 2501)) < 0.9
+    fit = partial(nsnmf, X, 3, solver=solver, mask=observed, max_iter=9, tol=0, random_state=0)
+    whole = fit()
+    monkeypatch.setattr("fastnmf._data.dense._BLOCK_BYTES", 1)
+    assert_close(fit().H, whole.H, 1e-12)
+    assert not np.array_equal(fit().H, whole.H)
 
 
 def test_divergence_over_the_whole_range(dtype):

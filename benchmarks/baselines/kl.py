@@ -37,3 +37,18 @@ def per_factor(X, W, H, theta):
             W[:, a] += change
             Y = ger(1, change, v, a=Y, overwrite_a=True)
         yield W, H
+
+
+def lee_seung(X, W, H, alpha=0, local=False):
+    """KL NMF; with `alpha`, SNMF; with `local`, LNMF."""
+    W, H, R = W.copy(), H.copy(), np.empty_like(X)
+    while True:
+        H *= W.T @ np.divide(X, np.matmul(W, H, out=R), out=R)
+        if local:
+            np.sqrt(H, out=H)
+        elif alpha:
+            H /= 1 + alpha
+        W *= np.divide(X, np.matmul(W, H, out=R), out=R) @ H.T
+        W /= W.sum(0)
+        np.maximum(W, 1e-100, out=W)  # subnormal numbers are slow
+        yield W, H

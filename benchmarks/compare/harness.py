@@ -13,9 +13,12 @@ def race(contestants, repeats=3):
     for _ in range(repeats):
         for name, call in contestants.items():
             time.sleep(0.15)  # the last contestant's idle threads are still spinning
-            begin = time.perf_counter()
-            call()
-            best[name] = min(best[name], time.perf_counter() - begin)
+            for _ in range(5):  # a short call is repeated, or it would time the cores' waking
+                begin = time.perf_counter()
+                call()
+                best[name] = min(best[name], time.perf_counter() - begin)
+                if best[name] > 0.05:
+                    break
     return best
 
 
@@ -33,6 +36,26 @@ def iterate(generator, *args, **kwargs):
 def iterations_to(target, fit):
     """The first checked iteration of `fit` whose objective is at most `target`, or its last."""
     return int(fit.history_iter[min(sum(fit.history > target), len(fit.history) - 1)])
+
+
+def losses_of(generator, loss, count, every=10):
+    """Run a baseline for `count` iterations, and return its loss after each `every` of them."""
+    return [loss(*factors) for factors in itertools.islice(generator, every - 1, count, every)]
+
+
+def to_equal_loss(work, ours, peer_name, peer, peer_losses, floor, gap=0.005, every=10):
+    """Race to within `gap` of the peer's last loss. Both are functions of an iteration count."""
+    target = peer_losses[-1] + gap * abs(peer_losses[-1])
+    peer_count = every * (1 + next(i for i, loss in enumerate(peer_losses) if loss <= target))
+    fit = ours(max(300, peer_count // 2))
+    if fit.objective > target:
+        note(work, f"ended {fit.objective / peer_losses[-1] - 1:.1%} above the peer's loss")
+        return
+    count = max(1, iterations_to(target, fit))
+    sample = min(peer_count, 100)  # of the peer's iterations, which all cost alike
+    times = race({"ours": partial(ours, count), "peer": partial(peer, sample)})
+    work = f"{work} ({count} and {peer_count} iterations)"
+    report(work, times["ours"], peer_name, times["peer"] * peer_count / sample, floor)
 
 
 def report(work, ours, peer_name, peer, floor=None):

@@ -38,6 +38,7 @@ def load(source, dtype=np.float64):
     path = real_path(name) if name == source else None
     if name in SPARSE:
         X = scipy.sparse.load_npz(path) if path else sparse_counts(shape, rank, DENSITY[name])
+        X = scipy.sparse.csc_array(X)
     else:
         X = np.load(path)["X"] if path else counts(shape, rank)
     return X.astype(dtype, copy=False), rank, theta
@@ -68,3 +69,12 @@ def start(X, rank, seed=0):
     rng = np.random.default_rng([seed, 1])
     W, H = rng.random((X.shape[0], rank)), rng.random((rank, X.shape[1]))
     return (W / W.sum(axis=0)).astype(X.dtype), (H * (X.sum() / H.sum())).astype(X.dtype)
+
+
+def mixtures(bands, pixels, rank, seed=0):
+    """A scene with 1% noise, made without a second large array."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0.1, 1, (bands, rank)) @ rng.dirichlet(rank * [0.2], pixels).T
+    for row in X:
+        row += 0.01 * rng.random(pixels)
+    return X

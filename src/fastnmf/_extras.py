@@ -3,7 +3,15 @@
 import importlib
 from typing import Any
 
-_EXTRAS = {"matplotlib": "plot"}
+_EXTRAS = {
+    "anndata": "anndata",
+    "dask": "dask",
+    "distributed": "dask",
+    "matplotlib": "plot",
+    "pandas": "pandas",
+    "sklearn": "sklearn",
+    "zarr": "dask",
+}
 
 
 def require(module: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnmf._extras import require
 from fastnmf._typing import Array
 
 
@@ -81,12 +82,29 @@ def _frame_values(frame: Any) -> Any:
 
 def _anndata_values(adata: Any) -> Any:
     if adata.isbacked:
-        from fastnmf._data.lazy import backed_values
-
-        return backed_values(adata)
+        return _backed_values(adata)
     if adata.X is None:
         raise ValueError("this AnnData has no X: put the counts there")
     return adata.X
+
+
+def _backed_values(adata: Any) -> Any:
+    """Return a Dask array over the file, whose tasks open it for themselves."""
+    require("dask.array")
+    if adata.is_view:
+        raise ValueError("X is a view of a backed AnnData: call its to_memory(), or save it first")
+    stored = adata.file["X"]
+    if hasattr(stored, "shape"):
+        chunks = max(1, 2**22 // adata.n_vars), adata.n_vars
+    else:  # about as many stored entries in each block
+        share = 2**22 / max(len(stored["data"]), 2**22)
+        by_cell = stored.attrs["encoding-type"] == "csr_matrix"
+        chunks = tuple(  # type: ignore[assignment]
+            max(1, int(share * length)) if is_split else length
+            for length, is_split in zip(adata.shape, (by_cell, not by_cell), strict=True)
+        )
+    experimental = require("anndata.experimental")
+    return experimental.read_elem_lazy(stored, chunks=chunks)
 
 
 def positions(wanted: Array | None, given: Array | None) -> Array | None:

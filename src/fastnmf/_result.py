@@ -1,12 +1,13 @@
 """The result of a fit."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from fastnmf._data import open_source
+from fastnmf._data import Data, open_source
 from fastnmf._labels import positions
 from fastnmf._model import Model
 from fastnmf._threads import use_threads
@@ -121,6 +122,31 @@ class Fit:
         ndarray of shape (rank, k)
             The H that minimises the model's objective with W fixed.
         """
+        with self._encoding(X, mask, missing, n_threads) as (data, _, H):
+            return to_units(H, self._model.factor_units(data)[1])
+
+    def score(
+        self, X: Any, *, mask: Any = None, missing: Any = None, n_threads: int | None = None
+    ) -> float:
+        """Return the explained variance of new columns, once they are encoded.
+
+        Parameters
+        ----------
+        X, mask, missing, n_threads
+            As for `transform`.
+
+        Returns
+        -------
+        float
+        """
+        with self._encoding(X, mask, missing, n_threads) as (data, Wt, H):
+            return data.explained_variance(Wt, self._model.mix(H))
+
+    @contextmanager
+    def _encoding(
+        self, X: Any, mask: Any, missing: Any, n_threads: int | None
+    ) -> Iterator[tuple[Data, Array, Array]]:
+        """Yield the stored X, Wt and X's encoding, in internal units."""
         source = open_source(X, mask, missing)
         self._model.check_source(source.masked)
         if (rows := positions(self.row_labels, source.labels.row_labels)) is not None:
@@ -131,9 +157,9 @@ class Fit:
                 f" but its shape is {source.shape}"
             )
         with use_threads(n_threads), closing(source.store()) as data:
-            w_unit, h_unit = self._model.factor_units(data)
+            w_unit = self._model.factor_units(data)[0]
             Wt = np.ascontiguousarray(self.W.T / w_unit, data.dtype)
-            return to_units(self._model.encode(data, Wt, self.H), h_unit)
+            yield data, Wt, self._model.encode(data, Wt, self.H)
 
     def __repr__(self) -> str:
         params = "".join(f", {name}={value!r}" for name, value in self.params.items())

@@ -29,7 +29,7 @@ class Run:
         outliers = np.flatnonzero(~kept.keep if isinstance(kept, Without) else [])
         if len(outliers):
             H[:, outliers] = model.encode(X, Wt, H)[:, outliers]
-        error = X.loss("squared", Wt, model.mix(H))
+        explained_variance = X.explained_variance(Wt, model.mix(H))
         if ordered:
             order = np.argsort(-Wt.sum(axis=1) * H.sum(axis=1), kind="stable")
             Wt, H = Wt[order], H[order]
@@ -41,7 +41,7 @@ class Run:
             history=model.objective(X, np.array(self.losses), len(H)),
             history_iter=np.array(self.iterations),
             converged=bool(self.converged and not X.is_draft),
-            explained_variance=1 - error / X.squared_norm if X.squared_norm else 1.0,
+            explained_variance=explained_variance,
             indices=self.indices,
             outliers=outliers,
             row_labels=source.labels.row_labels,

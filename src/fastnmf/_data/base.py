@@ -99,6 +99,12 @@ class Data(ABC):
         out = self.empty_factor(len(Wt)) if out is None else out
         return self.entry_product("value", *no_model, Wt, out)
 
+    def columns(self, indices: Array) -> Array:
+        """Return these columns, as rows."""
+        chooser = np.zeros((len(indices), self.shape[1]), self.dtype)
+        chooser[np.arange(len(indices)), indices] = 1
+        return self.T.product(chooser)
+
     def filled_product(self, Wt: Array, H: Array) -> Array:
         """Return Wt X, with Y's value for a missing entry."""
         if not self.masked:
@@ -121,6 +127,10 @@ class Data(ABC):
         if self.shape[0] > self.shape[1]:  # the faster way to sum
             return float(self.T.column_losses(loss, H, Wt).sum())
         return float(self.column_losses(loss, Wt, H).sum())
+
+    def explained_variance(self, Wt: Array, H: Array) -> float:
+        """Return 1 - |X - Y|^2 / |X|^2."""
+        return 1 - self.loss("squared", Wt, H) / self.squared_norm if self.squared_norm else 1.0
 
     @cached_property
     def column_sums(self) -> Array:

@@ -47,7 +47,11 @@ c_args = [
   '-DCYTHON_INLINE=inline __attribute__((always_inline))',
   '-ffp-contract=fast',
   '-fno-math-errno',
+  '-fno-tree-slp-vectorize',  # the vectors are explicit; this would pack addresses into them
 ]
+if meson.get_compiler('c').get_id() == 'gcc'  # or it leaves the loops of a transpose rolled
+  c_args += '--param=max-completely-peeled-insns=4000'
+endif
 directives = 'language_level=3,cdivision=True,boundscheck=False,wraparound=False'
 
 foreach name, recipe : modules

@@ -148,7 +148,7 @@ def simplex(A, int axis, bint equality, out):
     job.source, job.equality, job.is_finite = readable(A, -1, -1), equality, &is_finite
     job.out = writable(out, job.source.rows, job.source.columns)
     cdef Py_ssize_t rows = job.out.rows, columns = job.out.columns
-    cdef double work = 16.0 * rows * columns / LANES
+    cdef double work = 2.0 * rows * columns / LANES  # low, as one call must pay to wake the team
     if axis == 0:
         run(columns_task, &job, pieces(columns, LANES), work, rows * sizeof(vec))
     elif columns < 8 * LANES:

@@ -41,6 +41,8 @@ INLINE vec load(const real *p) { return *(const unaligned_vec *)p; }
 INLINE void store(real *p, vec v) { *(unaligned_vec *)p = v; }
 INLINE real lane(vec v, int i) { return v[i]; }
 INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
+/* Makes the compiler read *p back from memory, where a broadcast needs no shuffle. */
+INLINE void in_memory(const void *p) { __asm__("" : : "r"(p) : "memory"); }
 
 /* a < b ? yes : no, lane by lane. */
 INLINE vec if_less(vec a, vec b, vec yes, vec no) {

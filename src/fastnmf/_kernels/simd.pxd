@@ -14,6 +14,7 @@ cdef extern from "simd.h" nogil:
     void store(real* p, vec v)
     real lane(vec v, int i)
     void prefetch(const void* p)
+    void in_memory(const void* p)
     vec if_less(vec a, vec b, vec yes, vec no)
     vec maximum(vec a, vec b)
     vec minimum(vec a, vec b)

@@ -15,10 +15,11 @@ from fastnmf._kernels.entry cimport (
     DIVERGENCE, RATIO, VALUE, Entry, convert, entry_named, floor_for,
 )
 from fastnmf._kernels.matrix cimport (
-    Matrix, flat, get, pieces, put, readable, real_type, start_of, workspace, writable,
+    Matrix, at, flat, get, pieces, put, readable, real_type, start_of, workspace, writable,
 )
 from fastnmf._kernels.simd cimport (
-    LANES, if_less, load, load_first, real, splat, store, total, totals, transpose, vec,
+    LANES, if_less, in_memory, load, load_first, prefetch, real, splat, store, total, totals,
+    transpose, vec,
 )
 from fastnmf._kernels.team cimport run
 from fastnmf._kernels.tile cimport fill
@@ -57,7 +58,10 @@ cdef inline void read_columns(Matrix factor, Py_ssize_t j, vec* out) noexcept no
     cdef int i
     for v in range(width):
         for i in range(LANES):
-            square[i] = get(factor, v * LANES + i, j) if v * LANES + i < factor.rows else splat(0)
+            square[i] = splat(0)
+            if v * LANES + i < factor.rows:
+                square[i] = get(factor, v * LANES + i, j)
+                prefetch(at(factor, v * LANES + i, (j + 4) * LANES))
         transpose(square)
         for i in range(LANES):
             out[i * width + v] = square[i]
@@ -74,6 +78,7 @@ cdef inline void write_columns(Matrix factor, Py_ssize_t j, const vec* rows) noe
         for i in range(LANES):
             if v * LANES + i < factor.rows:
                 put(factor, v * LANES + i, j, square[i])
+                prefetch(at(factor, v * LANES + i, (j + 2) * LANES))
 
 
 cdef void turn_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
@@ -116,6 +121,7 @@ cdef inline void add_rows(
     cdef Py_ssize_t v
     cdef int i
     store(scalars, entries)
+    in_memory(scalars)
     for v in range(width):
         even = odd = splat(0)
         for i in range(0, LANES, 2):
@@ -139,6 +145,8 @@ cdef inline void visit(
     for i in range(LANES):
         order[i] = i
     while place < stop:
+        prefetch(job.rows + place + 256)
+        prefetch(job.values + place + 256)
         # A last batch runs into the next column, whose entries then count as 0.
         rows, x = job.rows + place, load_first(job.values + place, size - place) * splat(job.scale)
         if size - place < LANES:

@@ -65,7 +65,8 @@ class VolumeModel(Mixture):
         """
         m, size = X.shape[0], X.squared_norm or 1
         values = leading_eigenvalues(X, rank + 1)
-        rest, least = max(size - values[:rank].sum(), 0) + m * 1e-6 * size, 1e-6 * size
+        least = 1e-6 * size  # for each direction that is left, and for some if none is
+        rest = max(size - values[:rank].sum(), 0) + max(m - rank, m / 4) * least
         directions = rest / (values[rank] + least)
         return 0.005 * math.sqrt(size / directions), math.sqrt(rest)
 

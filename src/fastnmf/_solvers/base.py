@@ -49,6 +49,11 @@ class Solver(ABC):
         H[:, self.X.column_sums == 0] = 0
         return Wt, H
 
+    def worst_columns(self, count: int) -> Array:
+        """Return the indices of the columns with the largest squared errors."""
+        factors = (np.asarray(factor, self.X.dtype) for factor in (self.Wt, self.H))
+        return np.resize(np.argsort(-self.X.column_losses("squared", *factors)), count)
+
     def has_converged(self, tol: float) -> bool:
         """Say whether the objective moved by under `tol` of itself in the last two windows."""
         # Once the fit is exact to four digits, the objective is no yardstick for its own changes.

@@ -15,8 +15,7 @@ from fastnmf._solvers.base import Solver, momentum
 from fastnmf._solvers.penalty import Penalty, lengths
 from fastnmf._typing import Array, Factors
 
-SWEEPS = 3
-CAP = 1.0
+SWEEPS = 5  # over the components, for each product with X
 
 
 def descend(H: Array, ahead: Array, G: Array, P: Array, terms: Factors, beta: float) -> None:
@@ -33,8 +32,13 @@ def _sweep(
     return X.T.filled_product(ahead, Wt), ahead @ ahead.T
 
 
+def gram_error(Wt: Array, G: Array, P: Array) -> float:
+    """Return |X - W H|^2 - |X|^2, given G = H H' and P = H X'."""
+    return float(np.sum(Wt * (G @ Wt - 2 * P), dtype=np.float64))
+
+
 class LeastSquares(Solver):
-    """The loss can rise: a check that finds it higher restarts from the best point, more gently."""
+    """The loss can rise. A check that finds it higher goes back to the best point, more gently."""
 
     def __init__(self, X: Data, Wt: Array, H: Array, penalty: Penalty) -> None:
         super().__init__(X, Wt, H)
@@ -42,7 +46,7 @@ class LeastSquares(Solver):
         self.clear_empty(Wt, H)
         self.W_ahead, self.H_ahead = Wt.copy(), H.copy()
         self.best_Wt, self.best_H, self.best_loss = Wt.copy(), H.copy(), math.inf
-        self.run_length, self.most_beta = 0, CAP
+        self.run_length, self.most_beta, self.estimate = 0, 1.0, math.inf
 
     @property
     def size(self) -> float:
@@ -61,6 +65,18 @@ class LeastSquares(Solver):
         sweep = partial(_sweep, W_ahead, W_ahead @ W_ahead.T, penalty.on_h(W_ahead, H), beta)
         P, G = X.over_columns(sweep, H, H_ahead)
         descend(Wt, W_ahead, G, P, penalty.T.on_h(H_ahead, Wt), beta)
+        error = X.loss("squared", Wt, H_ahead) if X.masked else gram_error(Wt, G, P)
+        self.watch(error / 2 + penalty.value(Wt, H_ahead))
+
+    def watch(self, estimate: float) -> None:
+        """Drop the momentum if this estimate of the objective is above the last one."""
+        if estimate > self.estimate + np.finfo(self.X.dtype).eps * abs(estimate):
+            self.restart()
+        self.estimate = estimate
+
+    def restart(self) -> None:
+        """Drop the momentum."""
+        self.W_ahead[:], self.H_ahead[:], self.run_length = self.Wt, self.H, 0
 
     def loss(self) -> float:
         return self.X.loss("squared", self.Wt, self.H) / 2 + self.penalty.value(self.Wt, self.H)
@@ -69,13 +85,22 @@ class LeastSquares(Solver):
         loss = super().check()
         if loss <= self.best_loss:
             self.best_loss, self.best_Wt[:], self.best_H[:] = loss, self.Wt, self.H
-            self.most_beta = min(1.05 * self.most_beta, CAP)
+            self.most_beta = min(1.05 * self.most_beta, 1)
         else:
             self.most_beta = 0.9 * min(float(momentum(self.run_length)), self.most_beta)
-            self.Wt[:] = self.W_ahead[:] = self.best_Wt
-            self.H[:] = self.H_ahead[:] = self.best_H
-            self.run_length = 0
+            self.Wt[:], self.H[:], self.estimate = self.best_Wt, self.best_H, math.inf
+            self.restart()
+        self.revive()
         return self.best_loss
+
+    def revive(self) -> None:
+        """Point each dead component at what is left of a badly fitted column. Its H stays 0."""
+        dead = np.flatnonzero(~(self.Wt.any(axis=1) & self.H.any(axis=1)))
+        if len(dead):
+            worst = self.worst_columns(len(dead))
+            left = np.maximum(self.X.columns(worst) - self.H[:, worst].T @ self.Wt, 0)
+            self.Wt[dead] = self.W_ahead[dead] = left
+            self.H[dead] = self.H_ahead[dead] = 0
 
     def factors(self) -> Factors:
         """Return the best point, with columns of W of unit length."""
@@ -112,7 +137,8 @@ def _solve(Wt: Array, terms: Factors, X: Data, H: Array) -> Sums:
     linear, ridge = terms
     G, P, rank = Wt @ Wt.T + np.diag(ridge), X.product(Wt), len(Wt)
     is_exact = rank <= 256  # past this, a vector of factorisations no longer fits in cache
-    _kernels.load("hals", H.dtype).descend(H, H.copy(), G, P, linear, rank // 2 + 3, 0)
+    sweeps = rank // 2 + 3
+    _kernels.load("hals", H.dtype).descend(H, H.copy(), G, P, linear, sweeps, 0)
     if is_exact:
         exact = np.asarray(H, np.float64)
         P = np.subtract(P, linear[:, None], dtype=np.float64)

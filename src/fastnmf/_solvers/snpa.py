@@ -19,7 +19,6 @@ class Corners(NamedTuple):
     H: Array
     errors: Array  # each column's squared residual
     history: list[float]  # their sum, before the first column and after each
-    passed_over: bool  # whether an isolated column would otherwise have been taken
 
 
 def solve_columns(X: Data, Wt: Array, H: Array, constraint: str | None) -> None:
@@ -34,55 +33,60 @@ def _refit(Wt: Array, constraint: str, X: Data, H: Array, errors: Array) -> Sums
     return ()
 
 
-def snpa(X: Data, rank: int, constraint: str = "sum<=1", *, wary: bool = False) -> Corners:
+def snpa(X: Data, rank: int, constraint: str = "sum<=1", suspects: Array | None = None) -> Corners:
     """Take the column that is fitted worst, refit all to those taken, and repeat.
 
-    Once every column is fitted exactly, the largest that were not yet taken follow. A `wary`
-    run passes over columns that stand alone.
+    Once every column is fitted exactly, the largest that were not yet taken follow. Any
+    `suspects` are passed over, and columns that stand alone are added to them.
     """
     m, n = X.shape
     indices, Wt, H = np.zeros(rank, np.int64), np.zeros((rank, m)), np.zeros((rank, n))
     norms = X.column_losses("squared", np.zeros((1, m), X.dtype), np.zeros((1, n), X.dtype))
-    errors, history, passed_over = norms.copy(), [float(norms.sum())], False
+    errors, history = norms.copy(), [float(norms.sum())]
     rounding = max(100 * X.loss_precision, 1e-22) * norms.max()
     for k in range(rank):
         score = np.where(errors > rounding, errors, 0)
-        if wary:
-            alone = score > _fence(score, 1.5)
-            score[alone], passed_over = 0, passed_over or bool(alone.any())
+        if suspects is not None:
+            suspects |= score > 2 * _crowd(score)
+            score[suspects] = -0.5
         score[indices[:k]] = -1
         tied = np.flatnonzero(score >= min(score.max() * (1 - 2e-6), score.max()))
         indices[k] = tied[norms[tied].argmax()]
-        chooser = np.zeros((1, n), X.dtype)
-        chooser[0, indices[k]] = 1
-        Wt[k] = X.T.product(chooser)[0]
+        Wt[k] = X.columns(indices[k : k + 1])[0]
         X.over_columns(partial(_refit, Wt[: k + 1], constraint), H[: k + 1], errors)
         history.append(float(errors.sum()))
-    return Corners(indices, Wt, H, errors, history, passed_over)
+    return Corners(indices, Wt, H, errors, history)
 
 
-def _few(n: int) -> int:
-    """Return the most outliers that there can be among n columns."""
-    return max(n // 200, min(5, n // 40))
-
-
-def _fence(errors: Array, factor: float) -> float:
-    """Return the squared residual that is `factor` times as far out as all but a few columns."""
-    place = len(errors) - 1 - _few(len(errors))
-    return factor**2 * float(np.partition(errors, place)[place])
+def _crowd(values: Array) -> Array:
+    """Return the largest value along the last axis, once a few have been left out."""
+    n = values.shape[-1]
+    place = n - 1 - max(n // 200, min(5, n // 40))
+    return np.partition(values, place)[..., place]
 
 
 def find_outliers(X: Data, rank: int) -> Array:
     """Mark the few columns that lie far outside the hull of the rest.
 
-    A lone pure column lies there too. It differs in that taking it fits the others much better.
+    SNPA runs without the columns that stand alone: those much farther out than the crowd, and
+    then any corner that the crowd makes little use of. A lone pure column is among them. It
+    differs from an outlier in that taking it fits the crowd much better.
     """
-    errors, history, passed_over = snpa(X, rank, wary=True)[3:]
-    n = len(errors)
-    if passed_over:
-        errors = min(
-            (1.0, errors),
-            (4.0, snpa(X, rank).errors),
-            key=lambda pair: pair[0] * np.sort(pair[1])[: n - _few(n)].sum(),
-        )[1]
-    return errors > max(_fence(errors, 2), 0.04 * history[0] / n)
+    suspects = np.zeros(X.shape[1], bool)
+    for _ in range(4):
+        corners = snpa(X, rank, suspects=suspects)
+        errors, mean_square = corners.errors, corners.history[0] / X.shape[1]
+        unused = corners.indices[[_crowd(row) < 0.3 for row in corners.H]]
+        del corners
+        if not len(unused):
+            break
+        suspects[unused] = True
+    if suspects.any() and 4 * _crowd_error(plain := snpa(X, rank).errors) < _crowd_error(errors):
+        errors = plain
+    # It takes three times the crowd's distance to call for outliers at all, and then twice.
+    fence = max(4 * _crowd(errors), 0.04 * mean_square)
+    return np.asarray((errors > fence) & (errors.max() > 9 * _crowd(errors)))
+
+
+def _crowd_error(errors: Array) -> float:
+    return float(errors[errors <= _crowd(errors)].sum())

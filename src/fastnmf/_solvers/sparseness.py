@@ -7,7 +7,7 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._solvers import least_squares
-from fastnmf._solvers.least_squares import LeastSquares, descend
+from fastnmf._solvers.least_squares import LeastSquares, descend, gram_error
 from fastnmf._solvers.penalty import Penalty, lengths
 from fastnmf._typing import Array
 
@@ -28,7 +28,7 @@ class Constrained(LeastSquares):
         feasible = Wt.copy(), H.copy()
         super().__init__(X, Wt, H, Penalty())
         Wt[:], H[:] = feasible  # where zeros are too many for the sparseness, some must go
-        self.W_ahead[:], self.H_ahead[:] = feasible
+        self.restart()
 
     def step(self) -> None:
         beta = self.next_beta()
@@ -41,6 +41,10 @@ class Constrained(LeastSquares):
                 allowed.descend(H, ahead, G, P, beta)
             else:
                 descend(H, ahead, G, P, self.penalty.on_h(Wt, H), beta)
+        self.watch(gram_error(H, G, P))
+
+    def revive(self) -> None:
+        """Do nothing, as a new direction would break the constraint."""
 
 
 class SparseSet:

@@ -18,9 +18,10 @@ from fastnmf._typing import Array, Factors
 
 
 def volume(Wt: Array, delta: float) -> tuple[float, Array]:
-    """Return V(W) and (W'W + delta I)^-1. Rounding cannot take an eigenvalue below delta."""
-    values, vectors = np.linalg.eigh(Wt @ Wt.T)
-    values = np.maximum(values, 0) + delta
+    """Return V(W) and (W'W + delta I)^-1."""
+    vectors = np.linalg.eigh(Wt @ Wt.T)[1]
+    # From W itself: W'W rounds its small eigenvalues, and that noise would hide a step's gain.
+    values = np.square(vectors.T @ Wt).sum(axis=1) + delta
     return float(np.log(values).sum()), vectors / values @ vectors.T
 
 
@@ -57,6 +58,8 @@ class MinVol(Solver):
         self.error, self.best_loss, self.best_Wt = 0.0, math.inf, self.Wt
         self.run_length = self.stalls = 0
         self.gradient = math.inf  # as a share of the volume's part in it
+        if (dead := ~self.Wt.any(axis=1)).any():  # no step would move a corner off the origin
+            self.Wt[dead] = X.columns(self.worst_columns(dead.sum()))
         self.evaluate(self.Wt)
 
     @property

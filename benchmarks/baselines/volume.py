@@ -1,0 +1,46 @@
+"""The published minimum-volume solver, SNPA and the projection."""
+
+import numpy as np
+
+
+def project(Y):
+    """Project each column on {h >= 0, sum h <= 1}."""
+    excess = np.cumsum(-np.sort(-Y, axis=0), axis=0) - 1
+    excess /= np.arange(1, len(Y) + 1)[:, None]
+    return np.maximum(Y - np.maximum(excess.max(axis=0), 0), 0)
+
+
+def fast_gradient(F, G, P, onto, steps, tol=0):
+    """Nesterov's method on <F, G F> / 2 - <P, F>, restarted when it turns back."""
+    rate = 1 / np.linalg.eigvalsh(G)[-1]
+    shrink, pull = np.eye(len(G)) - rate * G, rate * P
+    Y, k, first = F, 0, None
+    for _ in range(steps):
+        new = onto(shrink @ Y + pull)
+        move = new - F
+        k = 0 if np.vdot(Y - new, move) > 0 else k + 1
+        F, Y = new, new + k / (k + 3) * move
+        if tol and (size := np.linalg.norm(move)) <= tol * (first := first or size):
+            break
+    return F
+
+
+def minvol(X, W, H, lam, delta):
+    """Ten projected fast-gradient steps on each block in turn."""
+    while True:
+        Q = np.linalg.inv(W.T @ W + delta * np.eye(len(H)))
+        W = fast_gradient(W.T, H @ H.T + lam * Q, H @ X.T, lambda Y: np.maximum(Y, 0), 10).T
+        H = fast_gradient(H, W.T @ W, W.T @ X, project, 10)
+        yield W, H
+
+
+def snpa(X, rank):
+    norms = np.einsum("ij,ij->j", X, X)
+    errors, indices, H = norms, [], np.zeros((0, X.shape[1]))
+    for _ in range(rank):
+        indices.append(errors.argmax())
+        W = X[:, indices]
+        G, P = W.T @ W, W.T @ X
+        H = fast_gradient(np.vstack([H, np.zeros_like(norms)]), G, P, project, 500, 1e-6)
+        errors = norms + np.einsum("kj,kj->j", H, G @ H - 2 * P)
+    return indices, H

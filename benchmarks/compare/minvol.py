@@ -1,0 +1,74 @@
+"""The minimum-volume models against the published algorithms."""
+
+from functools import partial
+
+import numpy as np
+
+import fastnmf
+from benchmarks.baselines import volume
+from benchmarks.compare.harness import (
+    extra_bytes,
+    iterate,
+    losses_of,
+    note,
+    race,
+    report,
+    to_equal_loss,
+)
+from benchmarks.suites import inputs
+
+
+def scene(name):
+    X, rank, _ = inputs.load(name)
+    return X / X.max(), rank
+
+
+def solver():
+    for name in ("samson", "jasper"):
+        X, rank = scene(name)
+        first = fastnmf.snpa(X, rank)
+        ours = partial(fastnmf.minvol, X, rank, init=first, lam_tilde=0.1, tol=0)
+        lam, size = ours(max_iter=1).params["lam"], np.vdot(X, X)
+
+        def loss(W, H, X=X, lam=lam, size=size):
+            error = size + np.vdot(H, W.T @ W @ H - 2 * W.T @ X)
+            return error + lam * np.linalg.slogdet(W.T @ W + 0.1 * np.eye(len(H)))[1]
+
+        arguments = X, first.W, first.H, lam, 0.1
+        to_equal_loss(
+            f"MinVol to a gap of 1e-6, {name}",
+            lambda count, ours=ours: ours(max_iter=count),
+            "NumPy",
+            iterate(volume.minvol, *arguments),
+            losses_of(volume.minvol(*arguments), loss, 1500),
+            25,
+            gap=1e-6,
+        )
+
+
+def snpa():
+    for name in ("samson", "jasper"):
+        X, rank = scene(name)
+        times = race({f: partial(f, X, rank) for f in (fastnmf.snpa, volume.snpa)}, 5)
+        report(f"SNPA, {name}", times[fastnmf.snpa], "NumPy", times[volume.snpa], 10)
+
+
+def projection():
+    for shape in [(4, 10000), (10, 1000000), (1000, 1000)]:
+        Y = np.random.default_rng(0).normal(0.2, 0.5, shape)
+        ours, peer = fastnmf.project_simplex, volume.project
+        times = race({f: partial(f, Y) for f in (ours, peer)}, 7)
+        report(f"projection, {shape[0]}x{shape[1]}", times[ours], "NumPy", times[peer], 10)
+
+
+def large():
+    scenes = {n: inputs.mixtures(200, n, 10) for n in (100000, 1000000)}
+    fit = partial(fastnmf.sqrt_minvol, rank=10, max_iter=20, tol=0)
+    times = race({n: partial(fit, X) for n, X in scenes.items()}, 1)
+    note("200x1000000 against a tenth of it", f"{times[1000000] / times[100000]:.1f}x the time")
+    setup = "X = inputs.mixtures(200, 1000000, 10)"
+    extra = extra_bytes(setup, "fastnmf.sqrt_minvol(X, 10, max_iter=5, tol=0)")
+    note("extra memory, 200x1000000", f"{extra / 1.6e9:.2f}x X")
+
+
+CASES = [solver, snpa, projection, large]
