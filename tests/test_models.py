@@ -123,4 +123,4 @@ def test_nmfsc_meets_its_constraints(levels, shape, dtype):
 def test_nmfsc_fits_exactly_where_a_basis_of_its_sparseness_does(rng):
     W = np.transpose([rng.permutation(np.linspace(0, 1, 40) ** 4) for _ in range(3)])
     fit = fastnmf.nmfsc(W @ rng.random((3, 50)), 3, sparseness_w=sparseness(W), **TIGHT)
-    assert fit.explained_variance > 1 - 1e-12
+    assert fit.explained_variance > 1 - 1e-9

@@ -6,7 +6,7 @@ import warnings
 
 import fastnmf
 
-GROUPS = ["nsnmf", "minvol", "models"]
+GROUPS = ["nsnmf", "minvol", "models", "workflow", "estimators", "files", "blocks"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=GROUPS, help=f"by default {' '.join(GROUPS)}")

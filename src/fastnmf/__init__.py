@@ -1,8 +1,14 @@
 """Fast sparse, interpretable nonnegative matrix factorization."""
 
+import importlib
+from types import ModuleType
+
 from fastnmf import datasets, metrics, plot
 from fastnmf._config import __version__, show_config
+from fastnmf._consensus import Consensus, consensus
+from fastnmf._files import read_matrix
 from fastnmf._labels import Matrix
+from fastnmf._load import load
 from fastnmf._loop import ConvergenceWarning
 from fastnmf._models.lnmf import lnmf
 from fastnmf._models.minvol import minvol, sqrt_minvol
@@ -12,17 +18,24 @@ from fastnmf._models.nnsc import nnsc
 from fastnmf._models.nsnmf import nsnmf
 from fastnmf._models.snmf import snmf
 from fastnmf._models.snpa import snpa
+from fastnmf._reading import Bicluster
 from fastnmf._result import Fit
+from fastnmf._select import Selection, select
 from fastnmf._simplex import project_simplex
 from fastnmf.metrics import sparseness
 
 __all__ = [
+    "Bicluster",
+    "Consensus",
     "ConvergenceWarning",
     "Fit",
     "Matrix",
+    "Selection",
     "__version__",
+    "consensus",
     "datasets",
     "lnmf",
+    "load",
     "metrics",
     "minvol",
     "nmf",
@@ -31,9 +44,17 @@ __all__ = [
     "nsnmf",
     "plot",
     "project_simplex",
+    "read_matrix",
+    "select",
     "show_config",
     "snmf",
     "snpa",
     "sparseness",
     "sqrt_minvol",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "estimators":  # it needs scikit-learn, which is an extra and is slow to import
+        return importlib.import_module("fastnmf.estimators")
+    raise AttributeError(f"module 'fastnmf' has no attribute {name!r}")

@@ -107,7 +107,7 @@ def _backed_values(adata: Any) -> Any:
     return experimental.read_elem_lazy(stored, chunks=chunks)
 
 
-def positions(wanted: Array | None, given: Array | None) -> Array | None:
+def positions(wanted: Array | None, given: Array | None, owner: str, kind: str) -> Array | None:
     """Return where each wanted name is among those given, or None if they need no reordering."""
     if wanted is None or given is None:
         return None
@@ -117,11 +117,13 @@ def positions(wanted: Array | None, given: Array | None) -> Array | None:
     names, first, counts = np.unique(given, return_index=True, return_counts=True)
     if len(absent := wanted[~np.isin(wanted, names)]):
         raise ValueError(
-            f"X lacks {len(absent)} of the fit's {len(wanted)} rows, such as {str(absent[0])!r}:"
-            " are its variables the rows?"
+            f"{owner} lacks {len(absent)} of the {len(wanted)} {kind} that are needed, such as"
+            f" {str(absent[0])!r}. Its first is {str(given[0])!r}"
         )
     found = np.searchsorted(names, wanted)
     if len(repeated := wanted[(counts[found] > 1) | (np.bincount(found)[found] > 1)]):
-        raise ValueError(f"rows cannot be matched by name, since {str(repeated[0])!r} is repeated")
+        raise ValueError(
+            f"{kind} cannot be matched by name, since {str(repeated[0])!r} is repeated"
+        )
     order: Array = first[found]
     return order

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from fastnmf import _archive
 from fastnmf._data import Data, open_source
 from fastnmf._labels import positions
 from fastnmf._model import Model
+from fastnmf._reading import Factorization
 from fastnmf._threads import use_threads
-from fastnmf._typing import Array
+from fastnmf._typing import Array, FilePath
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Factorization):
     """A fitted factorization of an m x n matrix X.
 
     It does not unpack to ``W, H``, since ``W @ H`` is not the reconstruction of every model:
@@ -47,17 +49,12 @@ class Fit:
         The shape of the image whose pixels are the columns of X, if it came with X.
     """
 
-    W: Array
-    H: Array
     history: Array
     history_iter: Array
     converged: bool
     explained_variance: float
     indices: Array | None
     outliers: Array
-    row_labels: Array | None
-    column_labels: Array | None
-    image_shape: tuple[int, int] | None
     _model: Model
 
     @property
@@ -69,11 +66,6 @@ class Fit:
     def params(self) -> dict[str, Any]:
         """The model's parameters, as they were used."""
         return asdict(self._model)
-
-    @property
-    def rank(self) -> int:
-        """The number of components."""
-        return len(self.H)
 
     @property
     def objective(self) -> float:
@@ -149,7 +141,7 @@ class Fit:
         """Yield the stored X, Wt and X's encoding, in internal units."""
         source = open_source(X, mask, missing)
         self._model.check_source(source.masked)
-        if (rows := positions(self.row_labels, source.labels.row_labels)) is not None:
+        if (rows := positions(self.row_labels, source.labels.row_labels, "X", "rows")) is not None:
             source = source.take(rows, None)
         if source.shape[0] != len(self.W):
             raise ValueError(
@@ -161,8 +153,37 @@ class Fit:
             Wt = np.ascontiguousarray(self.W.T / w_unit, data.dtype)
             yield data, Wt, self._model.encode(data, Wt, self.H)
 
+    def save(self, path: FilePath) -> None:
+        """Write the fit to one .npz file, for `fastnmf.load`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, by exactly this name. One that exists is replaced whole, or not at all.
+        """
+        names = ["W", "H", "history", "history_iter", "indices", "outliers"]
+        names += ["row_labels", "column_labels"]
+        arrays = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        header = {
+            "model": self.model,
+            "params": self.params,
+            "converged": self.converged,
+            "explained_variance": self.explained_variance,
+            "image_shape": self.image_shape and [int(side) for side in self.image_shape],
+            "absent": [name for name in names if name not in arrays],
+        }
+        _archive.write(path, header, arrays)
+
+    def _description(self) -> dict[str, Any]:
+        given = {name: value for name, value in self.params.items() if value is not None}
+        return {"model": self.model, "rank": self.rank, **given}
+
     def __repr__(self) -> str:
-        params = "".join(f", {name}={value!r}" for name, value in self.params.items())
+        params = "".join(
+            f", {name}={value:.4g}" if isinstance(value, float) else f", {name}={value!r}"
+            for name, value in self.params.items()
+            if value is not None and (value or name[:2] not in ("l1", "l2"))
+        )
         stop = "converged" if self.converged else "stopped"
         return (
             f"<Fit {self.model}({len(self.W)} x {self.H.shape[1]}, rank={self.rank}{params}):"

@@ -23,6 +23,12 @@ def draw_entropy(random_state: Seed) -> int:
     return check_integer("random_state", random_state, 0)
 
 
+def draw_seeds(random_state: Seed, count: int) -> list[int]:
+    """Return a seed for each of several fits."""
+    seeds = np.random.SeedSequence(draw_entropy(random_state)).generate_state(count, np.uint64)
+    return [int(seed) for seed in seeds]
+
+
 def random_start(X: Data, rank: int, entropy: int, run: int) -> Factors:
     """Return uniform random factors whose product has X's total."""
     # The spawn key keeps this stream apart from default_rng(seed), which may have generated X.

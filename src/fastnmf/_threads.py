@@ -52,6 +52,11 @@ def count_threads(n_threads: int | None) -> int:
     return int(setting) if setting.isdigit() and int(setting) > 0 else _physical_cores()
 
 
+def current_threads() -> int:
+    """Return the number of threads that this thread's kernels run on now."""
+    return int(runtime.team_size())
+
+
 @contextmanager
 def use_threads(n_threads: int | None) -> Iterator[int]:
     """Run this thread's kernels on `n_threads`, with BLAS held to one so that it does not spin."""
@@ -61,11 +66,12 @@ def use_threads(n_threads: int | None) -> Iterator[int]:
         if _active_fits == 0:
             _blas_limit = _blas().limit(limits=1)
         _active_fits += 1
-    previous = runtime.swap_threads(count)
+    previous = current_threads()
+    runtime.set_team_size(count)
     try:
         yield count
     finally:
-        runtime.swap_threads(previous)
+        runtime.set_team_size(previous)
         with _lock:
             _active_fits -= 1
             if _active_fits == 0:

@@ -14,6 +14,7 @@ Loss: TypeAlias = Literal["kl", "squared"]
 Sums: TypeAlias = tuple[Any, ...]
 ColumnWork: TypeAlias = Callable[..., Sums]
 
+_COMPUTED = ("T", "column_sums", "total", "squared_norm")
 MISSING = -math.inf  # how a missing entry is stored
 
 
@@ -58,11 +59,20 @@ class Data(ABC):
     transposed = False
 
     def _twin(self) -> Self:
-        """Return a view of the same storage, without what was computed from this one."""
+        """Return a view of the same storage, without what was computed from it."""
         twin = object.__new__(type(self))
-        computed = ("T", "column_sums", "total", "squared_norm")
-        vars(twin).update({key: value for key, value in vars(self).items() if key not in computed})
+        vars(twin).update(self.__getstate__())
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in _COMPUTED}
+
+    def rescale(self, unit: float) -> None:
+        """Change the unit in place, to that of a matrix that this is a block of."""
+        if unit != self.unit:
+            self.unit = unit
+            for key in _COMPUTED:
+                vars(self).pop(key, None)
 
     @cached_property
     def T(self) -> Self:

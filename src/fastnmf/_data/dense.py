@@ -106,6 +106,21 @@ class Dense(Data):
             maxima.append(math.nan if has_negative and observed is None else largest)
         return float(np.max(maxima))
 
+    def rescale(self, unit: float) -> None:
+        if unit != self.unit:
+            _kernels.load("packing", self.dtype).scale(self._panels, self.unit / unit)
+        super().rescale(unit)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pack again, since this machine's vectors may be of another width."""
+        vars(self).update(state)
+        (short, long), width = sorted(self.shape), self._panels.shape[1]
+        panels = self._panels[: -(-long // width) * short].reshape(-1, short, width)
+        self._pack(np.hstack(list(panels))[:, :long], None)
+
+    def __sizeof__(self) -> int:
+        return self._panels.nbytes
+
     @property
     def _kernels(self) -> Any:
         return _kernels.load("dense", self.dtype)

@@ -1,29 +1,27 @@
 """The choice of storage for the caller's X."""
 
-import sys
 from dataclasses import replace
 from typing import Any
 
-from fastnmf._data.dense import DenseSource
+import numpy as np
+
+from fastnmf._data.memory import in_memory
 from fastnmf._data.source import Source
+from fastnmf._data.streamed import StreamedSource
+from fastnmf._extras import require
 from fastnmf._labels import is_instance, labelled
 
-
-def is_sparse(value: Any) -> bool:
-    """Say whether `value` is a scipy.sparse array or matrix, without importing scipy."""
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+_LARGE_MAP = 2**25  # entries of a memory map, past which it is not copied whole
 
 
 def open_source(X: Any, mask: Any = None, missing: Any = None) -> Source:
-    """Wrap X. `mask` is True where an entry is observed; `missing` is a sparse list of the rest."""
+    """Wrap X, with its labels and the marks of its missing entries."""
     if isinstance(X, Source):
         return X
-    if is_sparse(mask):
-        raise TypeError("mask must be dense, True where observed: pass a sparse list as missing=")
-    if not (missing is None or is_sparse(missing)):
-        raise TypeError("missing must be a scipy.sparse matrix that marks the missing positions")
     if is_instance(X, "anndata", "AnnData"):  # cells x genes, as its marks are
-        mask, missing = (None if marks is None else marks.T for marks in (mask, missing))
+        mask, missing = (
+            None if marks is None else np.transpose(marks) for marks in (mask, missing)
+        )
     matrix = labelled(X)
     source = _choose(matrix.X, mask, missing)
     for labels, length in zip((matrix.row_labels, matrix.column_labels), source.shape, strict=True):
@@ -34,8 +32,20 @@ def open_source(X: Any, mask: Any = None, missing: Any = None) -> Source:
 
 
 def _choose(X: Any, mask: Any, missing: Any) -> Source:
-    if is_sparse(X):
-        from fastnmf._data.sparse import SparseSource
+    if is_instance(X, "xarray", "DataArray"):
+        X = X.data
+    if is_instance(X, "zarr", "Array"):
+        X = require("dask.array").from_zarr(X)
+    is_lazy = is_instance(X, "dask.array", "Array")
+    is_large_map = isinstance(X, np.memmap) and X.size > _LARGE_MAP
+    if not (is_lazy or is_large_map or is_instance(X, "h5py", "Dataset")):
+        if hasattr(X, "__dask_graph__"):
+            raise TypeError("of Dask's collections, X can only be an array: call to_dask_array")
+        return in_memory(X, mask, missing)
+    if mask is not None or missing is not None:
+        raise ValueError("a matrix that is read in blocks cannot take a mask: load it into memory")
+    if not is_lazy:
+        return StreamedSource(X)
+    from fastnmf._data.lazy import DaskSource
 
-        return SparseSource(X, mask, missing)
-    return DenseSource(X, mask, missing)
+    return DaskSource(X)

@@ -17,6 +17,10 @@ class Source(ABC):
     masked = False
     in_memory = True
 
+    def __sizeof__(self) -> int:
+        """Estimate the bytes, by which joblib decides to send X to a cluster only once."""
+        return 8 * self.n_stored * self.in_memory
+
     @abstractmethod
     def store(self, *, draft: bool = False) -> Data:
         """Return X ready for the kernels. A draft is a float32 copy of float64 data."""

@@ -1,6 +1,7 @@
 """A sparse matrix in memory."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -66,14 +67,24 @@ class Sparse(Data):
         self.masked, self.is_draft = masked, draft
         largest = float(copies[0].data.max(initial=0))
         self.unit = draft_unit(largest) if draft else unit_for(largest, self.dtype)
-        self._sides = [
-            (
-                np.ascontiguousarray(side.indptr, np.int64),
-                np.require(side.indices, np.int32, ["C", "A"]),
-                self._draft_of(side.data) if draft else np.require(side.data, None, ["C", "A"]),
-            )
+        self._hold(
+            (side.indptr, side.indices, self._draft_of(side.data) if draft else side.data)
             for side in copies
+        )
+
+    def _hold(self, sides: Iterable[Iterable[Array]]) -> None:
+        dtypes: list[Any] = [np.int64, np.int32, self.dtype]
+        self._sides = [
+            [np.require(a, dtype, ["C", "A"]) for a, dtype in zip(side, dtypes, strict=True)]
+            for side in sides
         ]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._hold(self._sides)  # an array in a message may not be aligned
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for side in self._sides for array in side)
 
     def _draft_of(self, values: Array) -> Array:
         draft: Array = np.multiply(values, 1 / self.unit, out=np.empty(len(values), np.float32))
@@ -103,6 +114,16 @@ class Sparse(Data):
             Wt, H = np.asarray(Wt, np.float64), np.asarray(H, np.float64)
             losses += np.einsum("kj,kj->j", Wt @ Wt.T @ H, H)
         return np.maximum(losses, 0, out=losses)
+
+
+def join(grid: list[list[Any]]) -> Any:
+    """Return one matrix from rows of blocks, once their indices are known to be sound."""
+
+    def sound(block: Any) -> Any:
+        block = block if scipy.sparse.issparse(block) else scipy.sparse.coo_array(block)
+        return _canonical("X", block, working_dtype(block.dtype))
+
+    return scipy.sparse.block_array([[sound(block) for block in row] for row in grid])
 
 
 def _canonical(name: str, X: Any, dtype: np.dtype[Any]) -> Any:

@@ -34,6 +34,8 @@ class Without(Data):
         return float(self.column_losses(loss, Wt, H).sum())
 
     def over_columns(self, work: ColumnWork, *arrays: Array) -> Sums:
+        if self.transposed:
+            return work(self, *arrays)
         return self._X.over_columns(partial(_on_kept, work), *arrays, self.keep)
 
 

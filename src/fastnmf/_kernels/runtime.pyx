@@ -26,8 +26,10 @@ def usable_builds():
     return tuple([name for name in BUILDS.decode().split() if supported[name]])
 
 
-def swap_threads(int count):
-    """Set the team size for kernels called from this thread, and return the previous one."""
-    cdef int previous = omp_get_max_threads()
+def team_size():
+    """The number of threads for kernels called from this thread."""
+    return omp_get_max_threads()
+
+
+def set_team_size(int count):
     omp_set_num_threads(count)
-    return previous

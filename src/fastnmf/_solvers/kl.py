@@ -243,7 +243,12 @@ class Penalised(Accelerated):
 
 
 def encode(
-    X: Data, Wt: Array, theta: float, terms: Factors | None = None, alpha: float = 0
+    X: Data,
+    Wt: Array,
+    theta: float,
+    terms: Factors | None = None,
+    alpha: float = 0,
+    tol: float = 1e-6,
 ) -> Array:
     """Return the H that minimises D(X, W S H) and a penalty's terms, for a normalised W.
 
@@ -269,7 +274,7 @@ def encode(
             losses += linear @ B + ridge @ B**2 / 2 - X.column_sums * math.log1p(alpha)
         np.copyto(best, B, where=active)
         run_length[losses > previous] = 0
-        active &= abs(previous - losses) > 1e-6 * np.maximum(losses, 1e-8 * X.column_sums)
+        active &= abs(previous - losses) > tol * np.maximum(losses, 1e-8 * X.column_sums)
         if not active.any():
             break
     H = unsmooth(best, theta)

@@ -1,0 +1,131 @@
+"""The commands' options. One that is not given is not passed on, so defaults have one home."""
+
+import argparse
+from typing import Any, NoReturn, TypeAlias
+
+from fastnmf._config import __version__
+from fastnmf._models.catalogue import FUNCTIONS
+
+Options: TypeAlias = dict[str, tuple[Any, str]]  # keyword: (type or choices, help)
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"must be true or false, not {text!r}")
+    return text.lower() == "true"
+
+
+def _ranks(text: str) -> list[int]:
+    try:
+        spans = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be like 4, 2,3,5 or 2-8, not {text!r}") from None
+    return [rank for span in spans for rank in range(span[0], min(span[-1], span[0] + 9999) + 1)]
+
+
+def _thetas(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be like 0.5 or 0,0.5, not {text!r}") from None
+
+
+def _delimiter(text: str) -> str:
+    return "\t" if text in ("tab", r"\t") else text
+
+
+READING: Options = {
+    "transpose": (bool, "the file's rows are the objects, and its columns the variables"),
+    "delimiter": (_delimiter, "between a table's cells, such as ';' or tab"),
+    "decimal": (str, "the decimal mark"),
+    "encoding": (str, "of a text file (default UTF-8)"),
+    "skip_rows": (int, "lines above the table"),
+    "header": (_truth, "whether the first row holds names: true or false"),
+    "label_columns": (int, "leading columns that hold names"),
+    "empty": (["error", "missing"], "what an empty cell is (default error)"),
+    "key": (str, "the variable, layer or array to read from a container"),
+    "band_axis": (int, "the axis of an image cube that holds the bands (default the last)"),
+}
+MODEL: Options = {
+    "model": (list(FUNCTIONS), "default nsnmf"),
+    "theta": (float, "nsnmf: from 0 to 1 (default 0.5); larger is sparser"),
+    "solver": (str, "nsnmf, nmf, snmf: accelerated (default), mu or per-factor"),
+    "loss": (["kl", "frobenius"], "nmf (default kl)"),
+    **dict.fromkeys(("l1_w", "l1_h", "l2_w", "l2_h"), (float, "nmf: a penalty")),
+    "refit": (_truth, "lnmf: true (default) or false"),
+    "alpha": (float, "snmf, nnsc: the penalty on H"),
+    "sparseness_w": (float, "nmfsc: from 0 to 1"),
+    "sparseness_h": (float, "nmfsc: from 0 to 1"),
+    "constraint": (["sum<=1", "sum=1"], "snpa, minvol, sqrt_minvol: on each column of H"),
+    "lam": (float, "minvol, sqrt_minvol: the weight of the volume"),
+    "lam_tilde": (float, "minvol: the weight, by the published rule"),
+    "delta": (float, "minvol, sqrt_minvol"),
+    "eps": (float, "sqrt_minvol"),
+    "robust": (_truth, "minvol, sqrt_minvol: set outliers aside, true or false"),
+}
+ITERATION: Options = {
+    "n_init": (int, "starts, of which the best is kept"),
+    "max_iter": (int, "the most iterations in a run"),
+    "tol": (float, "the stopping tolerance"),
+    "random_state": (int, "the seed"),
+}
+START: Options = {"init": (["random", "nndsvd", "snpa"], "the start")}
+RUNS: Options = {"n_runs": (int, "the number of runs"), "n_jobs": (int, "runs at once")}
+GRID: Options = {
+    "ranks": (_ranks, "such as 2-10 (default) or 2,4,8"),
+    "thetas": (_thetas, "such as 0,0.3,0.5,0.7 (default)"),
+    "tolerance": (float, "held-out loss to give up for sparseness (default 0.01)"),
+}
+RUNNING: Options = {
+    "force": (bool, "overwrite files in the folder"),
+    "n_threads": (int, "default all physical cores"),
+    "scheduler": (str, "the address of a Dask scheduler to compute on"),
+}
+_ALL = READING | MODEL | ITERATION | START | RUNS | GRID | RUNNING
+FLAGS = {name: "--" + name.replace("_", "-") for name in _ALL}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of every command."""
+    parser = _Parser(prog="fastnmf", description="Sparse, interpretable matrix factorization.")
+    parser.add_argument("--version", action="version", version=f"fastnmf {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, purpose, options in [
+        ("fit", "factorise a matrix", MODEL | START | ITERATION),
+        ("select", "choose the rank and theta", GRID | RUNS | ITERATION),
+        ("consensus", "cluster the columns over many restarts", MODEL | RUNS | ITERATION),
+        ("transform", "encode new columns with a saved fit", {}),
+    ]:
+        command = commands.add_parser(
+            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
+        )
+        if name == "transform":
+            command.add_argument("saved", help="a fit.npz")
+        command.add_argument("path", help="the matrix, variables x objects: a file or a folder")
+        if name in ("fit", "consensus"):
+            command.add_argument("-r", "--rank", type=int, required=True, help="components")
+        command.add_argument(
+            "-o", "--out", default=f"fastnmf-{name}", help="the folder to write (%(default)s)"
+        )
+        _add(command, RUNNING)
+        _add(command.add_argument_group("the model"), options)
+        _add(command.add_argument_group("reading the file"), READING)
+    demo = commands.add_parser("demo", help="find the parts of generated stick figures")
+    demo.add_argument("-o", "--out", default=".", help="the folder for the picture")
+    return parser
+
+
+def _add(group: Any, options: Options) -> None:
+    for name, (kind, purpose) in options.items():
+        how: dict[str, Any] = {"action": "store_true"}
+        if isinstance(kind, list):
+            how = {"choices": kind}
+        elif kind is not bool:
+            how = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
+        aliases = ["--seed"] * (name == "random_state")
+        group.add_argument(FLAGS[name], *aliases, help=purpose, **how)

@@ -1,0 +1,133 @@
+"""Matrices that are read in blocks: Dask arrays on the local scheduler, and files."""
+
+import pickle
+import tracemalloc
+
+import anndata
+import dask.array as da
+import h5py
+import numpy as np
+import pytest
+import scipy.sparse
+import zarr
+from helpers import MODELS, assert_close, counts
+
+import fastnmf
+from fastnmf import _kernels
+from fastnmf._data import open_source
+
+
+def short(X, model=fastnmf.nsnmf, **options):
+    return model(X, 3, max_iter=5, tol=0, random_state=0, **options)
+
+
+def assert_same_fit(fit, expected, tolerance=1e-9):
+    assert_close(fit.W, expected.W, tolerance)
+    assert_close(fit.H, expected.H, tolerance)
+    assert fit.explained_variance == pytest.approx(expected.explained_variance, abs=tolerance)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("chunks", [(-1, 25), (11, 30)])
+def test_every_model_equals_its_fit_in_memory(name, chunks):
+    X = counts(20, 60)
+    fit, expected = (short(form, MODELS[name]) for form in (da.from_array(X, chunks), X))
+    assert_same_fit(fit, expected)
+
+
+@pytest.mark.parametrize("chunks", [-1, (-1, 7), (7, -1), (3, 2), ((0, 39, 1), (5, 0, 25))])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_array])
+def test_any_chunks(chunks, form):
+    X = counts(40, 30, mean=2) * np.logspace(-9, 9, 30)
+    X[:, :7] = 0
+    lazy = da.from_array(X, chunks).map_blocks(form)
+    for A, B in [(lazy, X), (lazy.T, X.T)]:
+        assert_same_fit(short(A, solver="mu"), short(B, solver="mu"))
+
+
+@pytest.mark.parametrize("init", ["nndsvd", "snpa"])
+def test_starts_and_transform(init, dtype):
+    X = counts(20, 60).astype(dtype)
+    lazy, tolerance = da.from_array(X, (-1, 30)), 1e-7 if dtype == np.float64 else 1e-2
+    fit = short(lazy, init=init)
+    assert_same_fit(fit, short(X, init=init), tolerance)
+    assert_close(fit.transform(lazy), fit.transform(X), tolerance)
+
+
+def test_rows_are_matched_by_name_and_outliers_set_aside():
+    X = fastnmf.datasets.make_scene(3, (20, 20), random_state=0).X
+    X[:, 7] *= 9
+    names = np.arange(100).astype(str)
+    fit = short(fastnmf.Matrix(da.from_array(X, (-1, 200)), names), fastnmf.minvol)
+    assert fit.outliers.tolist() == [7]
+    backward = fastnmf.Matrix(da.from_array(X[::-1], (30, 200)), names[::-1])
+    assert_close(fit.transform(backward), fit.H, 1e-7)
+
+
+def test_select_and_consensus():
+    X, options = counts(), {"n_runs": 2, "max_iter": 5, "tol": 0, "random_state": 0}
+    forms = da.from_array(X, (-1, 12)), X
+    assert_close(*(fastnmf.select(F, 2, 0, **options).table["held_out_loss"] for F in forms), 1e-7)
+    assert_close(*(fastnmf.consensus(F, 2, **options).H for F in forms), 1e-7)
+
+
+def test_the_first_bad_entry_is_named_by_its_place_in_the_whole():
+    X = counts(40, 60)
+    X[25, 3], X[22, 47] = np.nan, -1
+    for form in (np.asarray, scipy.sparse.csr_array):
+        with pytest.raises(ValueError, match=r"X\[22, 47\] is negative"):
+            short(da.from_array(X, (20, 15)).map_blocks(form))
+
+
+def test_what_cannot_be_done_says_so():
+    X = da.from_array(counts(), 5)
+    with pytest.raises(ValueError, match="mask"):
+        short(X, mask=np.ones(X.shape, bool))
+    with pytest.raises(ValueError, match="masked"):
+        short(da.ma.masked_less(X, 3))
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        short(X[X[:, 0] > 3])
+
+
+def test_zarr_and_hdf5(tmp_path):
+    X = counts().astype(np.uint16)
+    zarr.save(tmp_path / "x.zarr", X)
+    assert_same_fit(short(zarr.open(tmp_path / "x.zarr")), short(X))
+    assert_same_fit(short(fastnmf.read_matrix(tmp_path / "x.zarr")), short(X))
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        assert_same_fit(short(file.create_dataset("X", data=X, chunks=(7, 5))), short(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
+def test_backed_anndata(form, tmp_path):
+    anndata.AnnData(form(counts().T)).write_h5ad(tmp_path / "a.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")
+    assert_same_fit(short(backed), short(counts()))
+    backed.file.close()
+
+
+@pytest.mark.parametrize("shape", [(300, 120000), (120000, 300)])
+@pytest.mark.parametrize(
+    "wrap", [lambda X: X, lambda X: da.from_array(X, 2**20 // 300, name=False)]
+)
+def test_a_large_file_is_never_held_whole(shape, wrap, tmp_path, rng):
+    X = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, shape)
+    X[:] = rng.integers(256, size=shape, dtype=np.uint8)
+    given = wrap(X)
+    tracemalloc.start()
+    try:
+        fit = fastnmf.nmf(given, 1, max_iter=1, tol=0, n_threads=1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_close(fit.H[0], X.sum(axis=0), 1e-10)
+    assert peak < 0.4 * 8 * X.size
+
+
+@pytest.mark.parametrize("shape", [(13, 70), (70, 13)])
+def test_a_block_can_move_to_a_machine_with_other_vectors(shape, monkeypatch):
+    X = counts(*shape)
+    message = pickle.dumps(open_source(X).store())
+    monkeypatch.setattr(_kernels, "build", _kernels.USABLE_BUILDS[0])
+    block = pickle.loads(message)
+    assert np.array_equal(block.columns(np.arange(shape[1])).T * block.unit, X)

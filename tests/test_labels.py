@@ -1,0 +1,89 @@
+"""DataFrames, AnnData, and reading a fit."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from helpers import assert_close, assert_identical, counts
+
+import fastnmf
+
+GENES, CELLS = [f"g{i}" for i in range(30)], [f"c{j}" for j in range(24)]
+
+
+def fit_of(X, **options):
+    return fastnmf.nsnmf(X, 3, random_state=0, **options)
+
+
+@pytest.fixture
+def frame():
+    return pd.DataFrame(counts(), GENES, CELLS)
+
+
+def cells_by_genes(X):
+    return anndata.AnnData(X.T, pd.DataFrame(index=CELLS), pd.DataFrame(index=GENES))
+
+
+def test_labels_carry_through(frame):
+    fit = fit_of(frame)
+    assert_identical(fit, fit_of(counts()))
+    W, H = fit.to_frames()
+    assert (list(W.index), list(H.columns), list(W.columns)) == (GENES, CELLS, list(H.index))
+    assert np.array_equal(W, fit.W)
+    assert fit.top_features(2)[1].tolist() == list(W.iloc[:, 1].nlargest(2).index)
+
+
+def test_other_kinds_of_column(frame):
+    expected = fit_of(frame)
+    assert_identical(fit_of(frame.astype({"c0": int, "c1": "Int32", "c2": "float32"})), expected)
+    assert_close(fit_of(frame.astype(pd.SparseDtype(float, 0))).W, expected.W, 1e-6)
+    with pytest.raises(TypeError, match="column 'id'"):
+        fit_of(frame.assign(id="007"))
+    holed = frame.astype("Int64").mask(np.eye(30, 24, dtype=bool))
+    assert_identical(fit_of(holed, mask=holed.notna()), fit_of(frame, mask=1 - np.eye(30, 24)))
+
+
+def test_transform_matches_rows_by_name(frame):
+    fit = fit_of(frame)
+    shuffled = pd.concat([frame[::-1], frame[:1].set_axis(["other"])])
+    assert np.array_equal(fit.transform(shuffled), fit.transform(frame))
+    with pytest.raises(ValueError, match=r"lacks 1 .* 'g0'"):
+        fit.transform(frame[1:])
+    with pytest.raises(ValueError, match="'g0' is repeated"):
+        fit.transform(pd.concat([frame, frame[:1]]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csc_matrix])
+def test_anndata_is_cells_by_genes(form, tmp_path):
+    adata = cells_by_genes(form(counts()))
+    fit = fit_of(adata[:, 5:])
+    assert_close(fit.W, fit_of(counts()[5:]).W, 1e-6)
+    assert list(fit.column_labels) == CELLS
+    adata = adata[::-1].copy()
+    fit.to_anndata(adata)
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    assert np.array_equal(adata.obsm["X_nmf"], fit.H.T[::-1])
+    assert np.array_equal(adata.varm["nmf"], np.vstack([np.zeros((5, 3)), fit.W]))
+    assert adata.uns["nmf"]["params"]["theta"] == 0.5
+    assert np.array_equal(fit.transform(adata), fit.transform(adata[:, 5:]))
+
+
+def test_an_anndata_mask_is_cells_by_genes():
+    observed = ~np.eye(30, 24, dtype=bool)
+    assert_identical(
+        fit_of(cells_by_genes(counts()), mask=observed.T), fit_of(counts(), mask=observed)
+    )
+
+
+def test_biclusters_and_contrast_find_planted_blocks(rng):
+    X = rng.poisson(1, (30, 24)).astype(float)
+    X[:10, :12] += 40
+    X[10:20, 12:] += 20
+    X[29] = 900
+    fit = fastnmf.nmf(pd.DataFrame(X, GENES, CELLS), 2, random_state=0)
+    first, second = fit.biclusters(0.9)
+    assert (set(first.rows), set(second.row_labels)) == (set(range(10)), set(GENES[10:20]))
+    assert (set(first.columns), set(second.column_labels)) == (set(range(12)), set(CELLS[12:]))
+    assert fit.top_features(1).tolist() == [["g29"], ["g29"]]
+    assert set(fit.top_features(10, by="contrast")[0]) == set(GENES[:10])
