@@ -1,0 +1,277 @@
+import gzip
+import io
+import pickle
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastnmf._files import read_matrix
+
+CLEAN = "gene,a,b,c\nx,1.5,2,30\ny,4,0.25,6\nz,7,8,1\n"
+VALUES = [[1.5, 2, 30], [4, 0.25, 6], [7, 8, 1]]
+GCT = "#1.2\n2\t2\nName\tDescription\ta\tb\n007\tna\t1\t2\nNA\t\t3\t4\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="m.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_matrix(tmp_path / name, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "first_row"),
+    [
+        ("files/Samples_SBS.txt", (96, 21), "A[C>A]A"),
+        ("files/csv_example.csv", (96, 9), "C>A ACA"),
+        ("files/21_breast_WGS_substitutions.mat", (96, 21), None),
+        ("files/all_aml_train.gct", (5857, 38), "AFFX-BioB-3_at"),
+        ("files/pbmc_raw.txt", (230, 80), "MS4A1"),
+        ("files/10x_v2", (240, 80), "MS4A1"),
+        ("files/10x_v3", (5, 5), "RP11-34P13.3"),
+        ("cbcl.npz", (361, 2429), None),
+        ("brain.npz", (2394, 256), None),
+        ("golub.npz", (5000, 38), None),
+        ("samson.npz", (156, 9025), None),
+        ("pbmc3k.npz", (13714, 2700), None),
+        ("reuters.npz", (18933, 8293), None),
+    ],
+)
+def test_real_files(data_folder, name, shape, first_row):
+    matrix = read_matrix(data_folder / name)
+    assert matrix.X.shape == shape
+    if first_row:
+        assert matrix.row_labels[0] == first_row
+        assert (len(matrix.row_labels), len(matrix.column_labels)) == shape
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        *(CLEAN.replace(",", delimiter) for delimiter in ["\t", ";", "|", " ", "  ", " , "]),
+        *(CLEAN.replace("\n", end) for end in ["\r\n", "\r", "\n\n", ",\n", "\n,,,\n"]),
+        *(title + CLEAN for title in ["Counts\n\n", "Counts,,,\n", "Run 3, 2024\n", "# a\n# b\n"]),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("1.5", '"1,5"').replace("0.25", '"0,25"'),
+        CLEAN.replace("30", '"30"'),
+        CLEAN.removeprefix("gene"),
+        CLEAN.removeprefix("gene,"),
+    ],
+)
+def test_dialects_give_the_clean_result(read, text):
+    for matrix in read(text), read(gzip.compress(text.encode()), "m.tsv.gz"):
+        assert_array_equal(matrix.X, VALUES)
+        assert matrix.row_labels.tolist() == ["x", "y", "z"]
+        assert matrix.column_labels.tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\n,,\n"])
+def test_labels_stay_as_written(read, end):
+    names = ["NA", "007", "=A1", "$x$", "#1", "'-a", "a,b", "NA", "1e3", "é"]
+    lines = [",".join(["", *(f'"{name}"' for name in names)])]
+    lines += [f'"{name}"' + ",1" * len(names) for name in names]
+    matrix = read(end.join(lines))
+    assert matrix.row_labels.tolist() == matrix.column_labels.tolist() == names
+    assert matrix.row_labels.dtype.kind == matrix.column_labels.dtype.kind == "U"
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "columns"),
+    [
+        ("gene_id,a,b\n7157,1,2\n672,3,4", ["7157", "672"], ["a", "b"]),
+        (",2001,2002\n0,1,2\n1,3,4", ["0", "1"], ["2001", "2002"]),
+        ("a,b\n1,1,2\n2,3,4", ["1", "2"], ["a", "b"]),
+        ("gene,5,3\nx,1,2\ny,3,4", ["x", "y"], ["5", "3"]),
+        ("n,s,a,b\n9,x,1,2\n5,y,3,4", ["9 x", "5 y"], ["a", "b"]),
+        ("n,a,b\n007,1,2\n008,3,4", ["007", "008"], ["a", "b"]),
+    ],
+)
+def test_numeric_names(read, text, rows, columns):
+    matrix = read(text)
+    assert_array_equal(matrix.X, [[1, 2], [3, 4]])
+    assert (matrix.row_labels.tolist(), matrix.column_labels.tolist()) == (rows, columns)
+
+
+@pytest.mark.parametrize("delimiter", [",", " ", "\t"])
+def test_plain_numbers_need_no_options(tmp_path, rng, delimiter):
+    for X in rng.random((70, 9)), rng.poisson(3, (30, 50)), np.arange(12).reshape(3, 4):
+        np.savetxt(tmp_path / "m.txt", X, "%.17g", delimiter)
+        matrix = read_matrix(tmp_path / "m.txt")
+        assert_allclose(matrix.X, X, atol=1e-15)
+        assert matrix.row_labels is matrix.column_labels is None
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "first_row"),
+    [
+        ("400,410,420\n5,1,3\n2,9,4", {"header": True}, [5, 1, 3]),
+        ("x,5,1\ny,2,9", {"header": False}, [5, 1]),
+        ("1,5,2\n2,1,9\n3,7,4\n4,2,2", {"label_columns": 1}, [5, 2]),
+        ("7157,.5,.2\n672,.1,.9\n1956,.7,.4", {"label_columns": 1}, [0.5, 0.2]),
+        ("thing,S1,S2\n9,5,2\n4,1,9", {"label_columns": 1}, [5, 2]),
+        ("name,entrez,a\nx,7157,2\ny,672,9", {"label_columns": 2}, [2]),
+        ("Counts\n5,1,3\n2,9,4", {"skip_rows": 1}, [5, 1, 3]),
+        ("g\ta\tb\nx\t1,234\t5", {"decimal": ","}, [1.234, 5]),
+        ("g\ta\tb\nx\t1,234\t5", {"decimal": "."}, [1234, 5]),
+        ("g;a;b\nx;1.234;5", {"decimal": ","}, [1234, 5]),
+        ("g,a,b\né,1,2".encode("cp1252"), {"encoding": "cp1252"}, [1, 2]),
+        ("g,a,b\né,1,2".encode("utf-16"), {"encoding": "utf-16"}, [1, 2]),
+    ],
+)
+def test_the_error_names_the_option_that_settles_it(read, text, options, first_row):
+    ((name, value),) = options.items()
+    with pytest.raises(ValueError, match=r"m\.csv") as error:
+        read(text)
+    assert f"{name}={value!r}" in str(error.value)
+    assert read(text, **options).X[0].tolist() == first_row
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("0.25", ""), r"line 3, column 3 \('y', 'b'\) is empty.*empty='missing'"),
+        (CLEAN.replace("0.25", "low"), "line 3, column 3 .* 'low'"),
+        (CLEAN.replace("4", "low"), "line 3, column 2 .* 'low'"),
+        (CLEAN.replace(",6", ""), "line 3 has 3 cells"),
+        (CLEAN.replace("30", "30,9"), "line 2 has 5 cells"),
+        (CLEAN.replace("x", '"x').replace("y", '"y'), "quote"),
+        ("g,a,b\nx,5%,1\ny,6%,2", "'5%'"),
+        ("g,a,b\nx,1,True\ny,6,False", "'True'"),
+        ("5,1\nNA,NA\n2,9", "line 2, column 1 is empty"),
+        ("", "no rows"),
+    ],
+)
+def test_bad_tables(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_a_long_row_where_pandas_starts_a_block(read):
+    lines = ["1" + ",1" * 1023] * 1100
+    lines[512] += ",7"
+    with pytest.raises(ValueError, match="line 513 has 1025 cells"):
+        read("\n".join(lines))
+
+
+def test_missing(read):
+    X = read(CLEAN.replace("0.25", "").replace("30", "NA"), empty="missing").X
+    assert X.tolist() == [[1.5, 2, None], [4, None, 6], [7, 8, 1]]
+    with pytest.raises(ValueError, match="line 3 has 3 cells"):
+        read(CLEAN.replace(",6", ""), empty="missing")
+
+
+def test_gct(read):
+    newer = "#1.3\n2\t2\t0\t1\nid\ta\tb\ntype\tT\tB\n007\t1\t2\nNA\t3\t4\n"
+    for text in GCT, newer:
+        matrix = read(text, "m.gct", transpose=True)
+        assert_array_equal(matrix.X, [[1, 3], [2, 4]])
+        assert matrix.column_labels.tolist() == ["007", "NA"]
+    for sizes, message in [("3\t2", "3 rows"), ("2\t3", "3 columns"), ("9999999999\t2", "large")]:
+        with pytest.raises(ValueError, match=message):
+            read(GCT.replace("2\t2", sizes), "m.gct")
+
+
+def test_10x(tmp_path):
+    scipy.io.mmwrite(tmp_path / "s1_matrix.mtx", scipy.sparse.coo_array([[1, 0, 2], [0, 3, 0]]))
+    (tmp_path / "s1_features.tsv").write_text(
+        "E1\tNA\tGene Expression\nE2\tCD3\tAntibody Capture\n"
+    )
+    (tmp_path / "s1_barcodes.tsv").write_text("A\nC\nG\n")
+    matrix = read_matrix(tmp_path)
+    assert_array_equal(matrix.X.toarray(), [[1, 0, 2], [0, 3, 0]])
+    assert matrix.row_labels.tolist() == ["NA", "CD3"]
+    (tmp_path / "s1_barcodes.tsv").write_text("A\nC\n")
+    with pytest.raises(ValueError, match="has 2 lines"):
+        read_matrix(tmp_path)
+
+
+def test_cube(tmp_path, rng):
+    cube = rng.random((3, 4, 5))
+    np.save(tmp_path / "a.npy", cube)
+    np.savez(tmp_path / "b.npz", cube=cube.transpose(2, 0, 1), bands=np.arange(5))
+    scipy.io.savemat(tmp_path / "c.mat", {"cube": cube, "n": 5})
+    for name, axis in [("a.npy", None), ("b.npz", 0), ("c.mat", None)]:
+        matrix = read_matrix(tmp_path / name, band_axis=axis)
+        assert matrix.image_shape == (3, 4)
+        assert_array_equal(matrix.X, cube.reshape(12, 5).T)
+    assert isinstance(read_matrix(tmp_path / "a.npy").X, np.memmap)
+
+
+def test_key(tmp_path):
+    variables = {"A": np.eye(2), "B": np.eye(3)}
+    np.savez(tmp_path / "m.npz", **variables)
+    scipy.io.savemat(tmp_path / "m.mat", {**variables, "B": scipy.sparse.csc_array(np.eye(3))})
+    for path in tmp_path / "m.npz", tmp_path / "m.mat":
+        assert read_matrix(path, key="B").X.shape == (3, 3)
+        with pytest.raises(ValueError, match="key='A' or key='B'"):
+            read_matrix(path)
+
+
+def test_h5ad(tmp_path, rng):
+    anndata = pytest.importorskip("anndata")
+    X = rng.random((3, 2))
+    adata = anndata.AnnData(X, layers={"counts": scipy.sparse.csr_matrix(2 * X)})
+    adata.var_names = ["NA", "007"]
+    adata.write_h5ad(tmp_path / "m.h5ad")
+    matrix = read_matrix(tmp_path / "m.h5ad")
+    assert_array_equal(matrix.X, X.T)
+    assert matrix.row_labels.tolist() == ["NA", "007"]
+    assert_array_equal(read_matrix(tmp_path / "m.h5ad", key="counts").X.toarray(), 2 * X.T)
+    with pytest.raises(ValueError, match="key='counts'"):
+        read_matrix(tmp_path / "m.h5ad", key="raw")
+
+
+def test_no_pickles(tmp_path, read):
+    np.save(tmp_path / "m.npy", np.eye(2, dtype=object))
+    np.savez(tmp_path / "m.npz", X=np.eye(2, dtype=object))
+    for name in "m.npy", "m.npz":
+        with pytest.raises(ValueError, match="pickled"):
+            read_matrix(tmp_path / name)
+        with pytest.raises(ValueError, match=name):
+            read(pickle.dumps(np.eye(2)), name)
+
+
+def test_absurd_sizes(read):
+    npy, npz = io.BytesIO(), io.BytesIO()
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
+    np.lib.format.write_array_header_1_0(npy, header)
+    with zipfile.ZipFile(npz, "w") as archive:
+        archive.writestr("X.npy", npy.getvalue())
+    market = "%%MatrixMarket matrix coordinate real general\n"
+    for content, name in [
+        (npy.getvalue(), "m.npy"),
+        (npz.getvalue(), "m.npz"),
+        (market + "9 9 99999999999\n1 1 1\n", "m.mtx"),
+        (market + "2000000000 2000000000 1\n1 1 1\n", "m.mtx"),
+    ]:
+        with pytest.raises(ValueError, match="too large"):
+            read(content, name)
+
+
+def test_damaged_files_and_wrong_options(tmp_path, read):
+    with pytest.raises(ValueError, match=r"m\.csv\.gz: .*ended before"):
+        read(gzip.compress((CLEAN + "x,1,2,3\n" * 9999).encode())[:-9], "m.csv.gz")
+    np.savez(tmp_path / "m.npz", format="csr", shape=[1, 2], data=[1], indices=[5], indptr=[0, 1])
+    with pytest.raises(ValueError, match="ind"):
+        read_matrix(tmp_path / "m.npz")
+    with pytest.raises(ValueError, match="key='X' does not apply"):
+        read(CLEAN, key="X")
+    with pytest.raises(ValueError, match="format is unknown"):
+        read(CLEAN, "m.xlsx")
+    with pytest.raises(FileNotFoundError, match="absent"):
+        read_matrix(tmp_path / "absent.csv")
+
+
+def test_import_is_light():
+    code = "import sys, fastnmf._files; print({'scipy', 'pandas', 'anndata'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
