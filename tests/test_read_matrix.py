@@ -148,6 +148,7 @@ def test_the_error_names_the_option_that_settles_it(read, text, options, first_r
         ("g,a,b\nx,5%,1\ny,6%,2", "'5%'"),
         ("g,a,b\nx,1,True\ny,6,False", "'True'"),
         ("5,1\nNA,NA\n2,9", "line 2, column 1 is empty"),
+        ("g,a,b,note\nx,1,2,ok\ny,6,3,ok", "column 4 .* move it to the front"),
         ("", "no rows"),
     ],
 )
@@ -161,6 +162,11 @@ def test_a_long_row_where_pandas_starts_a_block(read):
     lines[512] += ",7"
     with pytest.raises(ValueError, match="line 513 has 1025 cells"):
         read("\n".join(lines))
+
+
+def test_a_row_of_totals_is_kept_with_a_warning(read):
+    with pytest.warns(UserWarning, match="last row, 'Total'"):
+        assert len(read(CLEAN + "Total,12.5,10.25,37").X) == 4
 
 
 def test_missing(read):

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
@@ -191,8 +190,8 @@ def _look_like_names(lines: Array) -> bool:
     if n < 2 or not len(rest) or np.isnan(first).any():
         return False
     steps = np.diff(np.vstack([first, rest]))
-    is_sorted = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
-    is_even = is_sorted & (np.ptp(steps, axis=1) <= 0.02 * np.abs(steps[:, 0]))
+    is_sorted: Array = np.asarray((steps > 0).all(axis=1) | (steps < 0).all(axis=1))
+    is_even: Array = is_sorted & (np.ptp(steps, axis=1) <= 0.02 * np.abs(steps[:, 0]))
     if any(
         n >= least and kind[0] and not kind[1:].all()
         for kind, least in [(is_even, 3), (is_sorted, 8)]
@@ -217,7 +216,7 @@ def _find_decimal(cells: list[str], delimiter: str) -> str:
         return ","
     if delimiter == ";" and any(map(str.isdigit, cells)):
         # Where semicolons are usual, so are points that group thousands.
-        points = list(islice((cell for cell in cells if "." in cell), 200))
+        points = [cell for cell in cells if "." in cell]
         if points and all(map(_THOUSANDS.fullmatch, points)):
             raise ValueError(
                 f"the point in {points[0]!r} may group thousands: pass decimal=',' if it does,"

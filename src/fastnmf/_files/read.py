@@ -14,16 +14,14 @@ from fastnmf._labels import Matrix
 
 _TABLE = "delimiter decimal encoding skip_rows header label_columns empty"
 # Each format's reader, and the options that apply to it.
+_TEXT_FORMATS: dict[str, tuple[Callable[..., Matrix], str]] = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], (table.read_table, _TABLE)),
+    ".gct": (table.read_gct, "decimal encoding empty"),
+    ".mtx": (market.read_market, ""),
+}
 _FORMATS: dict[str, tuple[Callable[..., Matrix], str]] = {
-    **{
-        suffix + packing: entry
-        for suffix, entry in {
-            **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], (table.read_table, _TABLE)),
-            ".gct": (table.read_gct, "decimal encoding empty"),
-            ".mtx": (market.read_market, ""),
-        }.items()
-        for packing in ("", ".gz")
-    },
+    **_TEXT_FORMATS,
+    **{suffix + ".gz": entry for suffix, entry in _TEXT_FORMATS.items()},
     ".npy": (arrays.read_npy, "band_axis empty"),
     ".npz": (arrays.read_npz, "key band_axis empty"),
     ".mat": (arrays.read_mat, "key band_axis empty"),

@@ -40,6 +40,10 @@ def read_table(
     layout = find_layout(lines, delimiter, decimal, skip_rows, header, label_columns)
     X, labels = _read_body(path, encoding, layout, empty)
     joined = labels[0] if len(labels) == 1 else list(map(" ".join, zip(*labels, strict=True)))
+    for kind, names in [("row", joined), ("column", layout.names)]:
+        if names and re.fullmatch(r"(grand )?(totals?|sum)", names[-1].strip(), re.IGNORECASE):
+            message = f"{path}: the last {kind}, {names[-1]!r}, is kept: remove it if it is a sum"
+            warnings.warn(message, stacklevel=4)
     return Matrix(X, _as_text(joined), _as_text(layout.names))
 
 
@@ -93,7 +97,7 @@ class _Counter(io.TextIOBase):
     def read(self, size: int | None = -1, /) -> Any:
         """Return the next block, as the UTF-8 that pandas would turn it into."""
         block = self.stream.read(size or -1).encode()
-        self.count += np.count_nonzero(np.frombuffer(block, np.uint8) == self.delimiter[0])
+        self.count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == self.delimiter[0]))
         return block
 
 
@@ -161,7 +165,8 @@ def _writable(X: Array) -> Array:
 def _read_irregular(stream: TextIO, layout: Layout, empty: str) -> tuple[Array, list[list[str]]]:
     """Check and tidy row by row, so that an error can name its line."""
     start, width = layout.label_columns, layout.width
-    tidy, lines = io.StringIO(), []
+    tidy = io.StringIO()
+    lines: list[int] = []
     writer = csv.writer(tidy, lineterminator="\n")
     other = "," if layout.decimal == "." else "."
     # Without the option, only a number that shows both marks is safe to ungroup.
@@ -204,7 +209,11 @@ def _read_irregular(stream: TextIO, layout: Layout, empty: str) -> tuple[Array, 
             fix = f"pass decimal={other!r} if {other!r} is the decimal mark, or"
             fix += f" decimal={layout.decimal!r} if it groups thousands"
         else:
-            fix = "correct it" + _title_hint(lines[row], lines[:row])
+            fix = "correct it"
+            if 2 * sum(word[0] == row for word in words) > width - start:
+                fix += _title_hint(lines[row], lines[:row])
+            elif row == 0 and column:
+                fix += ", or remove the column or move it to the front if it holds text"
             if column == 0 and start + 1 < width:
                 fix += f", or pass label_columns={start + 1} if the column holds names"
         raise ValueError(f"{place(row, column)} holds {cell[:40]!r}, not a plain number: {fix}")
