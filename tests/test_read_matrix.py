@@ -281,3 +281,12 @@ def test_damaged_files_and_wrong_options(tmp_path, read):
 def test_import_is_light():
     code = "import sys, fastnmf._files; print({'scipy', 'pandas', 'anndata'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_no_matrix_market_value_is_cut_short(tmp_path):
+    path, head = tmp_path / "x.mtx", "%%MatrixMarket matrix coordinate integer general\n% a, b.\n"
+    path.write_text(head + "2 2 2\n1 1 1.5\n2 2 1e3\n")
+    assert read_matrix(path).X.toarray().tolist() == [[1.5, 0], [0, 1000]]
+    path.write_text(head + "2 2 1\n1 1 1,5\n")
+    with pytest.raises(ValueError, match="comma"):
+        read_matrix(path)

@@ -8,14 +8,20 @@ import fastnmf
 
 GROUPS = ["nsnmf", "minvol", "models", "workflow", "estimators", "files", "blocks"]
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", default=GROUPS, help=f"by default {' '.join(GROUPS)}")
-names = parser.parse_args().names
-warnings.simplefilter("ignore")  # the peers warn at max_iter
-fastnmf.show_config()
-print("\n| work | ours, ms | peer | peer, ms | ratio | floor |\n|---|---|---|---|---|---|")
-for name in names:
-    group, _, chosen = name.partition(".")
-    module = importlib.import_module(f"benchmarks.compare.{group}")
-    for case in [getattr(module, chosen)] if chosen else module.CASES:
-        case()
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=GROUPS, help=f"by default {' '.join(GROUPS)}")
+    names = parser.parse_args().names
+    warnings.simplefilter("ignore")  # the peers warn at max_iter
+    fastnmf.show_config()
+    print("\n| work | ours, ms | peer | peer, ms | ratio | floor |\n|---|---|---|---|---|---|")
+    for name in names:
+        group, _, chosen = name.partition(".")
+        module = importlib.import_module(f"benchmarks.compare.{group}")
+        for case in [getattr(module, chosen)] if chosen else module.CASES:
+            case()
+
+
+if __name__ == "__main__":  # and not in a worker process
+    main()

@@ -1,5 +1,8 @@
 """Matrix Market files, and the 10x folders built on them."""
 
+import gzip
+import re
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +17,16 @@ from fastnmf._typing import Array
 def read_market(path: Path) -> Matrix:
     """Read a Matrix Market file."""
     io = require("scipy.io")
-    rows, columns, entries, *_ = io.mminfo(str(path))
+    rows, columns, entries, _, field, _ = io.mminfo(str(path))
     check_declared(path, (rows, columns), entries)
-    return Matrix(io.mmread(str(path)))
+    text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    # SciPy reads a number up to its first unexpected character, and drops the rest in silence.
+    body = text.find(b"\n", text.rfind(b"%"))
+    if text.find(b",", body) > 0:
+        raise ValueError("a value holds a comma: Matrix Market numbers take a decimal point")
+    if field == "integer" and any(text.find(mark, body) > 0 for mark in (b".", b"e", b"E")):
+        text = re.sub(rb"(?i)integer", b"real", text, count=1)
+    return Matrix(io.mmread(BytesIO(text)))
 
 
 def read_10x(path: Path, encoding: str) -> Matrix:

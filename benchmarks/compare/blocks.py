@@ -1,0 +1,94 @@
+"""Dask on two worker processes, and files larger than the memory that a fit uses."""
+
+import itertools
+import tempfile
+import time
+from pathlib import Path
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster, wait
+
+import fastnmf
+from benchmarks.compare.harness import in_new_process, note, report
+
+RANK = 20
+
+
+def per_iteration(X, count=30, mark=time.perf_counter, **options):
+    """What `mark` grows by in one iteration, with its share of the checks but without set-up."""
+    marks = []
+    for max_iter in (1, 1 + count):
+        begin = mark()
+        fastnmf.nsnmf(X, RANK, solver="mu", max_iter=max_iter, tol=0, random_state=0, **options)
+        marks.append(mark() - begin)
+    return (marks[1] - marks[0]) / count
+
+
+def dask_array_loop(X, W, H, theta=0.5):
+    H = da.from_array(H, (-1, X.chunks[1]))
+    while True:
+        A = (1 - theta) * W + theta * W.mean(1)[:, None]
+        H = H * ((A / A.sum(0)).T @ (X / (A @ H)))
+        B = (1 - theta) * H + theta * H.mean(0)
+        H, numerator = dask.persist(H, (X / (W @ B)) @ B.T)
+        W = W * numerator.compute()
+        W /= W.sum(0)
+        yield
+
+
+def loopback_bytes():
+    lines = Path("/proc/net/dev").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.split()[0] == "lo:")
+
+
+def cluster():
+    shape, rng = (2000, 250000), np.random.default_rng(0)
+    in_memory = per_iteration(rng.random(shape), 20, n_threads=2)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers, Client(workers):
+        X = da.random.default_rng(0).random(shape, chunks=(-1, 4000))
+        ours = per_iteration(X, 20)
+        report("an iteration, 4 GB on two workers", ours, "in memory", in_memory, 0.75)
+        note("its messages", f"{per_iteration(X, 10, loopback_bytes) / 1e6:.0f} MB")
+        tiny = da.random.default_rng(0).random((40, 800), chunks=(-1, 100))
+        note("an iteration on 8 tiny blocks", f"{1e3 * per_iteration(tiny):.1f}")
+        wait(X := X.persist())
+        loop = dask_array_loop(X, rng.random((shape[0], RANK)), rng.random((RANK, shape[1])))
+        next(loop)
+        begin = time.perf_counter()
+        list(itertools.islice(loop, 3))
+        peer = (time.perf_counter() - begin) / 3
+        report("an iteration, 4 GB on two workers", ours, "dask.array", peer, 3)
+
+
+def out_of_core():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "X.npy")
+        X = np.lib.format.open_memmap(path, "w+", float, (375000, 2000))
+        rows = np.random.default_rng(0).random((5000, 2000))
+        for start in range(0, len(X), len(rows)):
+            X[start : start + len(rows)] = rows
+        del X
+        for name, wrap in [("memory map", "X"), ("Dask", "da.from_array(Reader(), (4000, -1))")]:
+            peak = in_new_process(_MEASURE.format(path=str(path), wrap=wrap))
+            note(f"a 6 GB file, {name}", f"{peak / 1e9:.2f} GB that is not file cache")
+
+
+_MEASURE = """
+import threading, time, dask.array as da, numpy as np, fastnmf
+X, peaks = np.load({path!r}, mmap_mode="r"), []
+class Reader:  # as a Zarr store does, it returns copies
+    shape, dtype, ndim = X.shape, X.dtype, 2
+    def __getitem__(self, where): return np.array(X[where])
+def watch():
+    while True:
+        peaks.append(int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0]))
+        time.sleep(0.005)
+threading.Thread(target=watch, daemon=True).start()
+fastnmf.nsnmf({wrap}, 20, max_iter=2, tol=0)
+print(1024 * max(peaks))
+"""
+
+CASES = [cluster, out_of_core]
