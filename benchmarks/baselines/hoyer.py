@@ -6,7 +6,7 @@ import numpy as np
 def nnsc(X, W, H, alpha):
     """A multiplicative step in H, and a projected gradient step in W whose size adapts."""
     norms = np.linalg.norm(W, axis=0)
-    W, H, step = W / norms, H * norms[:, None], 1 / np.sum(X * X)
+    W, H, step = W / norms, H * norms[:, None], 1 / float((X * X).sum())
     while True:
         H = H * (W.T @ X) / (W.T @ W @ H + alpha)
         W, step = _descend(W.T, H @ H.T, H @ X.T, step, _unit_rows)
@@ -22,9 +22,9 @@ def nmfsc(X, W, H, sparseness_w):
         return sparse_rows(Y, root - sparseness_w * (root - 1))
 
     norms = np.linalg.norm(W, axis=0)
-    W, H, step = project((W / norms).T).T, H * norms[:, None], 1 / np.sum(X * X)
+    W, H, step = project((W / norms).T).T, H * norms[:, None], 1 / float((X * X).sum())
     while True:
-        H = H * (W.T @ X) / (W.T @ W @ H + 1e-100)
+        H = H * (W.T @ X) / (W.T @ W @ H + 1e-30)
         W, step = _descend(W.T, H @ H.T, H @ X.T, step, project)
         W = W.T
         yield W, H

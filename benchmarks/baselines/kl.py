@@ -6,7 +6,7 @@ from scipy.linalg import get_blas_funcs
 
 def nsnmf(X, W, H, theta, xp=np):
     """The standard iteration. `xp` is numpy or torch."""
-    X, W, H = xp.asarray(X), xp.asarray(W.copy()), xp.asarray(H.copy())
+    X, W, H = xp.asarray(np.ascontiguousarray(X)), xp.asarray(W.copy()), xp.asarray(H.copy())
     R, h_numerator, w_numerator = xp.empty_like(X), xp.empty_like(H), xp.empty_like(W)
     while True:
         A = (1 - theta) * W + theta * W.mean(1)[:, None]
@@ -41,7 +41,7 @@ def per_factor(X, W, H, theta):
 
 def lee_seung(X, W, H, alpha=0, local=False):
     """KL NMF; with `alpha`, SNMF; with `local`, LNMF."""
-    W, H, R = W.copy(), H.copy(), np.empty_like(X)
+    X, W, H, R = np.ascontiguousarray(X), W.copy(), H.copy(), np.empty(X.shape, X.dtype)
     while True:
         H *= W.T @ np.divide(X, np.matmul(W, H, out=R), out=R)
         if local:
@@ -51,4 +51,23 @@ def lee_seung(X, W, H, alpha=0, local=False):
         W *= np.divide(X, np.matmul(W, H, out=R), out=R) @ H.T
         W /= W.sum(0)
         np.maximum(W, 1e-100, out=W)  # subnormal numbers are slow
+        yield W, H
+
+
+def sparse(X, W, H, theta, alpha=0, local=False):
+    """Any of the above, on the stored entries."""
+    R, W, H = X.tocoo(copy=True), W.copy(), H.copy()
+    values = R.data.copy()
+
+    def ratio(A, B):
+        R.data = values / (np.einsum("ik,ik->i", A[R.row], B.T.copy()[R.col]) + 1e-30)
+        return R
+
+    while True:
+        A = (1 - theta) * W + theta * W.mean(1)[:, None]
+        H *= A.T @ ratio(A, H) / (A.sum(0)[:, None] + alpha)
+        H = np.sqrt(H) if local else H
+        B = (1 - theta) * H + theta * H.mean(0)
+        W *= ratio(W, B) @ B.T
+        W /= W.sum(0)
         yield W, H

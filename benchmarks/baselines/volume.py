@@ -25,21 +25,29 @@ def fast_gradient(F, G, P, onto, steps, tol=0):
     return F
 
 
-def minvol(X, W, H, lam, delta):
-    """Ten projected fast-gradient steps on each block in turn."""
+def minvol(X, W, H, lam, delta, root=False):
+    """Ten projected fast-gradient steps on each block in turn. `root` is the square-root model."""
+    size = (X * X).sum()
     while True:
-        Q = np.linalg.inv(W.T @ W + delta * np.eye(len(H)))
-        W = fast_gradient(W.T, H @ H.T + lam * Q, H @ X.T, lambda Y: np.maximum(Y, 0), 10).T
+        Q, G, P = np.linalg.inv(W.T @ W + delta * np.eye(len(H))), H @ H.T, H @ X.T
+        mu = 2 * lam * abs(size + np.vdot(W.T, G @ W.T - 2 * P)) ** 0.5 if root else lam
+        W = fast_gradient(W.T, G + mu * Q, P, lambda Y: np.maximum(Y, 0), 10).T
         H = fast_gradient(H, W.T @ W, W.T @ X, project, 10)
         yield W, H
 
 
+def encode(X, W, steps):
+    P = W.T @ X
+    return W, fast_gradient(np.zeros_like(P), W.T @ W, P, project, steps)
+
+
 def snpa(X, rank):
-    norms = np.einsum("ij,ij->j", X, X)
+    is_dense = isinstance(X, np.ndarray)
+    norms = np.einsum("ij,ij->j", X, X) if is_dense else (X * X).sum(axis=0)
     errors, indices, H = norms, [], np.zeros((0, X.shape[1]))
     for _ in range(rank):
         indices.append(errors.argmax())
-        W = X[:, indices]
+        W = X[:, indices] if is_dense else X[:, indices].toarray()
         G, P = W.T @ W, W.T @ X
         H = fast_gradient(np.vstack([H, np.zeros_like(norms)]), G, P, project, 500, 1e-6)
         errors = norms + np.einsum("kj,kj->j", H, G @ H - 2 * P)

@@ -2,9 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from fastnmf._data import Data, Source, open_source
@@ -23,9 +24,21 @@ from fastnmf._typing import Factors
 SIDE_BY_SIDE = (1e5, 2e7)
 _DRAFT_FROM = 5e5  # smaller fits spend their time in calls, which float32 does not shorten
 
+_warns = ContextVar("warns", default=True)
+
 
 class ConvergenceWarning(UserWarning):
     """A fit reached `max_iter` before it met `tol`."""
+
+
+@contextmanager
+def without_warning() -> Iterator[None]:
+    """Leave the ConvergenceWarning of this thread's fits to the caller, who words its own."""
+    token = _warns.set(False)
+    try:
+        yield
+    finally:
+        _warns.reset(token)
 
 
 def fit(model: Model, X: Any, rank: int, options: Options) -> Fit:
@@ -47,7 +60,7 @@ def fit(model: Model, X: Any, rank: int, options: Options) -> Fit:
         if loop.X.is_draft:
             loop.finish(best)
         result = loop.result(best)
-    if settings.tol > 0 and not (best.converged or best.cut_short):
+    if settings.tol > 0 and _warns.get() and not (best.converged or best.cut_short):
         message = f"{model.name} did not converge in {settings.max_iter} iterations: raise max_iter"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return result

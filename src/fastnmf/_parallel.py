@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from fastnmf._checks import check_integer
 from fastnmf._data import Source
-from fastnmf._loop import SIDE_BY_SIDE, ConvergenceWarning
+from fastnmf._loop import SIDE_BY_SIDE, ConvergenceWarning, without_warning
 from fastnmf._progress import Progress
 from fastnmf._threads import use_threads
 
@@ -35,8 +35,7 @@ def run_all(
     if n_jobs is not None and n_jobs != -1:
         check_integer("n_jobs", n_jobs, 1)
     backend, configured = get_active_backend(prefer="threads")
-    with use_threads(n_threads) as budget, closing(progress), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the caller gives one for all runs
+    with use_threads(n_threads) as budget, closing(progress):
         if not source.in_memory:  # each fit is spread out already
             workers, each, backend = 1, budget, "sequential"
         elif getattr(backend, "uses_threads", False):
@@ -47,9 +46,14 @@ def run_all(
         else:
             workers, each = n_jobs or configured or -1, 1
         parallel = Parallel(workers, backend, return_as="generator")
-        for result in parallel(delayed(task)(source, each, *job) for job in jobs):
+        for result in parallel(delayed(_run)(task, source, each, *job) for job in jobs):
             progress.advance(1)
             yield result
+
+
+def _run(task: Callable[..., T], *arguments: Any) -> T:
+    with without_warning():  # there is one for all runs
+        return task(*arguments)
 
 
 def warn_unconverged(converged: Sequence[bool], tol: float | None) -> None:

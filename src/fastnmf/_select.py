@@ -185,7 +185,7 @@ def _predict(X: Source, basis: Array, is_hidden: Array) -> float:
     seen, hidden = np.flatnonzero(~is_hidden), np.flatnonzero(is_hidden)
     basis = basis / basis[:, seen].sum(axis=1, keepdims=True)
     with closing(X.take(seen, None).store()) as data:
-        H, unit = kl.encode(data, basis.take(seen, axis=1), 0, tol=1e-4), data.unit
+        H, unit = kl.encode(data, basis.take(seen, axis=1), 0), data.unit
     H += _BACKGROUND * H.mean()
     with closing(X.take(hidden, None).store()) as data:
         H *= unit / data.unit if H.any() else 0

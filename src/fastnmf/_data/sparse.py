@@ -1,7 +1,7 @@
 """A sparse matrix in memory."""
 
 import copy
-from collections.abc import Iterable
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -20,78 +20,81 @@ from fastnmf._data.base import MISSING, Data, Loss, draft_unit, unit_for, workin
 from fastnmf._data.source import Source
 from fastnmf._typing import Array
 
+Side = tuple[Array, ...]  # starts, indices and values
+
 
 class SparseSource(Source):
-    """A scipy.sparse matrix, by columns and by rows. A missing entry is a stored one."""
+    """A scipy.sparse matrix, as CSC or CSR. A missing entry is a stored one."""
 
     def __init__(self, X: Any, mask: Any, missing: Any) -> None:
         check_layout("X", X.shape, X.dtype)
         check_size(X.shape, X.nnz)
-        matrix = _canonical("X", X, working_dtype(X.dtype))
+        matrix, largest = _canonical("X", X)
         holes = [] if mask is None else [scipy.sparse.csr_array(~check_mask(mask, X.shape))]
         if missing is not None:
             check_shape("missing", missing.shape, X.shape)
-            holes.append(_canonical("missing", missing, np.dtype(bool)))
-        hidden = sum(holes[1:], holes[0]).asformat(matrix.format) if holes else None
+            holes.append(_canonical("missing", missing)[0].astype(bool))
+        hidden: Any = sum(holes[1:], holes[0]).asformat(matrix.format) if holes else None
         self.masked = hidden is not None and bool(hidden.count_nonzero())
-        if hidden is not None and self.masked:
+        if self.masked:
             matrix = matrix.copy()
             matrix.data[_is_among(matrix, hidden)] = 0
-        _check_values(matrix)
-        if hidden is not None and self.masked:
+            largest = _survey(matrix)[2]
+        if not largest < math.inf:
+            by_rows = matrix.tocsr().tocoo()
+            first = is_invalid(by_rows.data).argmax()
+            row, column = int(by_rows.row[first]), int(by_rows.col[first])
+            raise EntryError("X", row, column, float(by_rows.data[first]))
+        if self.masked:
             hidden = hidden.astype(matrix.dtype)
             hidden.data[hidden.data != 0] = MISSING
             matrix = matrix + hidden
-        self._hold(matrix)
+        self._hold(matrix, largest)
 
-    def _hold(self, matrix: Any) -> None:
+    def _hold(self, matrix: Any, largest: float) -> None:
         self.shape, self.n_stored = matrix.shape, matrix.nnz
-        self._copies = matrix.tocsc(), matrix.tocsr()
+        self._matrix, self._largest = matrix, largest
 
     def store(self, *, draft: bool = False) -> Data:
-        return Sparse(self._copies, self.masked, draft and self._copies[0].dtype == np.float64)
+        draft &= self._matrix.dtype == np.float64
+        return Sparse(self._matrix, self._largest, self.masked, draft)
 
     def take(self, rows: Array | None, columns: Array | None) -> Self:
-        matrix = self._copies[0] if columns is None else self._copies[0][:, columns]
+        matrix = self._matrix if columns is None else self._matrix[:, columns]
+        matrix = matrix if rows is None else matrix[rows]
         part = copy.copy(self)
-        part._hold(matrix if rows is None else matrix.tocsr()[rows])
+        part._hold(matrix, float(matrix.data.max(initial=0)))
         return part
 
 
 class Sparse(Data):
-    """The stored entries, in order of columns and again in order of rows."""
+    """The stored entries by columns and by rows. The second order is made when it is needed."""
 
-    def __init__(self, copies: tuple[Any, Any], masked: bool, draft: bool) -> None:
-        self.shape, self.n_stored = copies[0].shape, copies[0].nnz
-        self.dtype = np.dtype(np.float32) if draft else copies[0].dtype
+    def __init__(self, matrix: Any, largest: float, masked: bool, draft: bool) -> None:
+        self.shape, self.n_stored = matrix.shape, matrix.nnz
+        self.dtype = np.dtype(np.float32) if draft else matrix.dtype
         self.masked, self.is_draft = masked, draft
-        largest = float(copies[0].data.max(initial=0))
         self.unit = draft_unit(largest) if draft else unit_for(largest, self.dtype)
-        self._hold(
-            (side.indptr, side.indices, self._draft_of(side.data) if draft else side.data)
-            for side in copies
-        )
-
-    def _hold(self, sides: Iterable[Iterable[Array]]) -> None:
-        dtypes: list[Any] = [np.int64, np.int32, self.dtype]
-        self._sides = [
-            [np.require(a, dtype, ["C", "A"]) for a, dtype in zip(side, dtypes, strict=True)]
-            for side in sides
-        ]
+        values = matrix.data
+        if draft:
+            values = np.multiply(values, 1 / self.unit, out=np.empty(len(values), np.float32))
+        self._sides = {matrix.format == "csr": _side(matrix.indptr, matrix.indices, values)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._hold(self._sides)  # an array in a message may not be aligned
+        vars(self).update(state)  # an array in a message may not be aligned
+        self._sides = {by_rows: _side(*side) for by_rows, side in self._sides.items()}
 
     def __sizeof__(self) -> int:
-        return sum(array.nbytes for side in self._sides for array in side)
-
-    def _draft_of(self, values: Array) -> Array:
-        draft: Array = np.multiply(values, 1 / self.unit, out=np.empty(len(values), np.float32))
-        return draft
+        return 2 * sum(array.nbytes for array in next(iter(self._sides.values())))
 
     @property
     def _storage(self) -> tuple[Any, ...]:
+        if self.transposed not in self._sides:
+            kernels, other = (
+                _kernels.load("compressed", self.dtype),
+                self._sides[not self.transposed],
+            )
+            self._sides[self.transposed] = kernels.transposed(self.shape[1], *other)
         scale = 1 if self.is_draft else 1 / self.unit
         return self.shape[0], *self._sides[self.transposed], scale, self.masked
 
@@ -110,7 +113,7 @@ class Sparse(Data):
         # Against a zero, the divergence is y and the squared error y^2: both sum in closed form.
         if loss == "kl":
             losses += Wt.sum(axis=1, dtype=np.float64) @ H
-        else:
+        elif H.any():
             Wt, H = np.asarray(Wt, np.float64), np.asarray(H, np.float64)
             losses += np.einsum("kj,kj->j", Wt @ Wt.T @ H, H)
         return np.maximum(losses, 0, out=losses)
@@ -120,35 +123,60 @@ def join(grid: list[list[Any]]) -> Any:
     """Return one matrix from rows of blocks, once their indices are known to be sound."""
 
     def sound(block: Any) -> Any:
-        block = block if scipy.sparse.issparse(block) else scipy.sparse.coo_array(block)
-        return _canonical("X", block, working_dtype(block.dtype))
+        return _canonical(
+            "X", block if scipy.sparse.issparse(block) else scipy.sparse.coo_array(block)
+        )[0]
 
     return scipy.sparse.block_array([[sound(block) for block in row] for row in grid])
 
 
-def _canonical(name: str, X: Any, dtype: np.dtype[Any]) -> Any:
-    """Return X as CSC or CSR, sorted and without duplicates. X itself is not touched."""
-    try:  # scipy's conversions trust the indices, and X's own flags may be stale
+def _side(starts: Array, indices: Array, values: Array) -> Side:
+    arrays: list[Any] = [(starts, np.int64), (indices, np.int32), (values, None)]
+    return tuple(np.require(array, dtype, ["C", "A"]) for array, dtype in arrays)
+
+
+def _survey(matrix: Any) -> tuple[bool, bool, float]:
+    length, side = (
+        matrix.shape[matrix.format == "csr"],
+        (matrix.indptr, matrix.indices, matrix.data),
+    )
+    found: tuple[bool, bool, float] = _kernels.load("compressed", matrix.dtype).survey(
+        length, *_side(*side)
+    )
+    return found
+
+
+def _canonical(name: str, X: Any) -> tuple[Any, float]:
+    """Return X as CSC or CSR of floats, sorted and without duplicates, and its largest entry.
+
+    That is NaN if an entry is invalid. X itself is not touched, and its flags are not trusted.
+    """
+    try:  # scipy's conversions trust the indices, so those are checked first
         if X.format in ("csc", "csr", "bsr"):
-            matrix = getattr(scipy.sparse, f"{X.format}_array")(
-                (X.data, X.indices, X.indptr), X.shape
-            )
-            matrix.check_format(full_check=True)
+            build = getattr(scipy.sparse, f"{X.format}_array")
+            matrix = build((X.data, X.indices, X.indptr), X.shape)
             if (np.diff(matrix.indptr) < 0).any():
                 raise ValueError("indptr must not decrease")
+            if X.format == "bsr" or matrix.indices.dtype != np.int32:
+                matrix.check_format(full_check=True)
         else:
             listed = X.tocoo()
             matrix = scipy.sparse.coo_array((listed.data, (listed.row, listed.col)), X.shape)
+        # Floats before duplicates are added, as a small integer type could overflow.
+        matrix.data = matrix.data.astype(working_dtype(X.dtype), copy=False)
+        matrix = matrix if matrix.format in ("csc", "csr") else matrix.tocsr()
+        is_in_range, is_sorted, largest = _survey(matrix)
+        if not is_in_range:
+            raise ValueError("an index is out of range")
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from error
-    if matrix.dtype != bool:  # duplicates of a small integer type could overflow
-        matrix.data = matrix.data.astype(dtype, copy=False)
-    if matrix.format not in ("csc", "csr"):
-        matrix = matrix.tocsr()
-    if not matrix.has_canonical_format:
+    if not is_sorted:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    return matrix.astype(dtype, copy=False)
+        largest = _survey(matrix)[2]
+    if X.dtype == bool:  # True and True make True
+        np.minimum(matrix.data, 1, out=matrix.data)
+    return matrix, min(largest, 1) if X.dtype == bool else largest
 
 
 def _is_among(matrix: Any, marks: Any) -> Array:
@@ -158,11 +186,3 @@ def _is_among(matrix: Any, marks: Any) -> Array:
     found = np.zeros(matrix.nnz + 1, bool)
     found[numbered.multiply(marks).data] = True
     return found[1:]
-
-
-def _check_values(matrix: Any) -> None:
-    if not (matrix.data.min(initial=0) >= 0 and matrix.data.max(initial=0) < np.inf):
-        by_rows = matrix.tocsr().tocoo()
-        first = is_invalid(by_rows.data).argmax()
-        row, column = int(by_rows.row[first]), int(by_rows.col[first])
-        raise EntryError("X", row, column, float(by_rows.data[first]))

@@ -2,6 +2,7 @@
 kernels = {
   'dense': ['float64', 'float32'],
   'packing': ['float64', 'float32'],
+  'compressed': ['float64', 'float32'],
   'sparse': ['float64', 'float32'],
   'multiplicative': ['float64', 'float32'],
   'hals': ['float64', 'float32'],

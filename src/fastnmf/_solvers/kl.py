@@ -242,13 +242,23 @@ class Penalised(Accelerated):
         return super().check()
 
 
+def _first_guess(X: Data, Wt: Array, theta: float) -> Array:
+    """Return S H for a rough least-squares H, with each row of X weighted as a count would be."""
+    At, H = smooth(Wt, theta), np.tile(X.column_sums / len(Wt), (len(Wt), 1))
+    shares = At.mean(axis=0)
+    weighted, none = At / (shares + 1e-6 * shares.mean()), np.zeros(len(Wt), X.dtype)
+    descend = _kernels.load("hals", X.dtype).descend
+    descend(H, H.copy(), weighted @ At.T, X.product(weighted), none, 15, 0)
+    H += 0.03 / len(Wt) * X.column_sums
+    return smooth(H, theta)
+
+
 def encode(
     X: Data,
     Wt: Array,
     theta: float,
     terms: Factors | None = None,
     alpha: float = 0,
-    tol: float = 1e-6,
 ) -> Array:
     """Return the H that minimises D(X, W S H) and a penalty's terms, for a normalised W.
 
@@ -261,7 +271,7 @@ def encode(
     linear, ridge = terms or (np.full(rank, alpha), np.zeros(rank))
     if terms:
         update = partial(_shrink, linear + 1, ridge)
-    B = np.tile(X.column_sums / rank, (rank, 1))
+    B = _first_guess(X, Wt, theta)
     last, best = B.copy(), B.copy()
     run_length, losses, active = np.zeros(n, X.dtype), np.full(n, np.inf), X.column_sums > 0
     for _ in range(100):
@@ -274,7 +284,7 @@ def encode(
             losses += linear @ B + ridge @ B**2 / 2 - X.column_sums * math.log1p(alpha)
         np.copyto(best, B, where=active)
         run_length[losses > previous] = 0
-        active &= abs(previous - losses) > tol * np.maximum(losses, 1e-8 * X.column_sums)
+        active &= abs(previous - losses) > 1e-4 * np.maximum(losses, 1e-8 * X.column_sums)
         if not active.any():
             break
     H = unsmooth(best, theta)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_random_
 
 from fastnmf import _loop
 from fastnmf._checks import EntryError, check_choice, check_entries, check_matrix, check_shape
-from fastnmf._data.inputs import is_sparse
+from fastnmf._data.memory import is_sparse
 from fastnmf._labels import Matrix, is_instance, labelled
 from fastnmf._result import Fit
 from fastnmf._starts import NAMED_STARTS
@@ -104,9 +104,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         matrix = self._transposed(X, reset=True)
         rank, init = self._start(matrix.X.shape, W, H)
         seed = check_random_state(None) if self.random_state is None else self.random_state
-        with _in_our_terms(), warnings.catch_warnings():
-            # Narrow, so that it hides nothing else if another thread's filters come to keep it.
-            warnings.filterwarnings("ignore", r"\w+ did not", _loop.ConvergenceWarning, __name__)
+        with _in_our_terms(), _loop.without_warning():
             fit = type(self)._function(
                 matrix,
                 rank,

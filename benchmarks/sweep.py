@@ -1,0 +1,124 @@
+"""python -m benchmarks.sweep: every model and interface on inputs drawn from a seed, worst first.
+
+The peer runs for a fixed number of iterations, and ours is the whole call that reaches its loss
+to 0.5%. Each instruction set gets a process, in which the peers are held to it too.
+"""
+
+import argparse
+import dataclasses
+import itertools
+import json
+import os
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.races import INTERFACES, MODELS
+from benchmarks.suites import inputs
+from fastnmf import _kernels
+
+AVX2_PEERS = {
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+@dataclasses.dataclass
+class Case:
+    model: str
+    interface: str
+    shape: tuple
+    rank: int
+    dtype: str
+    layout: str
+    density: float
+    threads: int
+    build: str
+    seed: int
+
+    def matrix(self):
+        if self.density < 1:
+            X = inputs.sparse_counts(self.shape, self.rank, self.density, self.seed)
+            return X.asformat(self.layout).astype(self.dtype)
+        return np.asarray(inputs.counts(self.shape, self.rank, self.seed), self.dtype, self.layout)
+
+    def __str__(self):
+        storage = self.layout + f" {self.density:.1%}" * (self.density < 1)
+        return (
+            f"{self.model} | {self.interface} | {self.shape[0]}x{self.shape[1]}, rank {self.rank},"
+            f" {self.dtype}, {storage} | {self.threads} x {self.build}"
+        )
+
+
+def draw(seed, largest):
+    """One case for each pair of a model and an interface, then the smallest and largest inputs."""
+    rng = np.random.default_rng(seed)
+    builds = _kernels.USABLE_BUILDS[1:] or _kernels.USABLE_BUILDS
+
+    def between(low, high):
+        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    pairs = [p for p in itertools.product(MODELS, INTERFACES) if INTERFACES[p[1]].takes(p[0])]
+    for model, interface in pairs:
+        density = between(0.001, 0.3) if rng.random() < 0.35 else 1
+        stored = between(2e3, 3e5 if interface in ("consensus", "select") else 4e6)
+        aspect = rng.choice([between(4, 100), 1, between(0.01, 0.25)])
+        shape = [max(12, int((stored / density * a) ** 0.5)) for a in (aspect, 1 / aspect)]
+        most = 30 if model in ("snpa", "minvol", "sqrt_minvol") else 200
+        yield Case(
+            model,
+            interface,
+            shape,
+            int(between(2, min(most, min(shape) // 3, max(3, stored / max(shape))) + 1)),
+            str(rng.choice(["float64", "float32", "int32"])),
+            str(rng.choice(["csr", "csc"] if density < 1 else ["C", "F"])),
+            density,
+            int(rng.choice([1, 2])),
+            str(rng.choice(builds)),
+            int(rng.integers(2**31)),
+        )
+    for model in MODELS:
+        yield Case(model, "function", (96, 21), 5, "float64", "C", 1, 2, builds[-1], seed)
+    short = int(between(200, 5000))
+    shape = [short, int(largest / 8 / short)][:: rng.choice([1, -1])]
+    rank = int(between(5, 50))
+    for model in ("nsnmf", "frobenius") if largest else ():
+        yield Case(model, "function", shape, rank, "float64", "C", 1, 2, builds[-1], seed)
+
+
+def run_here(arguments):
+    warnings.simplefilter("ignore")
+    for case in draw(arguments.seed, arguments.largest):
+        if case.build == _kernels.build and arguments.only in str(case):
+            with threadpool_limits(case.threads):
+                print(json.dumps([str(case), *INTERFACES[case.interface].race(case)]), flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=int(np.random.default_rng().integers(10**6)))
+    parser.add_argument("--largest", type=float, default=1e9, help="bytes; 0 leaves it out")
+    parser.add_argument("--only", default="", help="the rows that contain this text")
+    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.here:
+        return run_here(arguments)
+    rows = []
+    for build in _kernels.USABLE_BUILDS[1:] or _kernels.USABLE_BUILDS:
+        command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--here"]
+        env = os.environ | {"FASTNMF_SIMD": build} | (AVX2_PEERS if build == "avx2" else {})
+        output = subprocess.check_output([*command, f"--seed={arguments.seed}"], env=env, text=True)
+        rows += map(json.loads, output.splitlines())
+    print(f"seed {arguments.seed}\n\n| ratio | model | interface | input | on | ours, ms | peer |")
+    print("|---|---|---|---|---|---|---|")
+    for case, ours, name, peer in sorted(rows, key=lambda row: row[3] / row[1]):
+        print(f"| {peer / ours:.3g}x | {case} | {1e3 * ours:.4g} | {name} |")
+
+
+if __name__ == "__main__":
+    main()
