@@ -140,6 +140,9 @@ class Problem:
         probes = race({name: partial(peer, 2) for name, peer in peers.items()}, 1)
         self.name = min(probes, key=probes.get)
         self.count = int(np.clip(2 / probes[self.name], 20, most))
+        if self.model.loss:
+            self.target = self.loss(*peers[self.name](self.count))
+            self.count = min(self.count_to(self.target, peers[self.name], self.count), self.count)
         self.peer = partial(peers[self.name], self.count)
 
     def loss(self, W, H):
@@ -159,7 +162,7 @@ class Problem:
 
         if self.model.loss is None:
             return self.count
-        return self.count_to(self.loss(*self.peer()), run, 10 * self.count)
+        return self.count_to(self.target, run, 2000)
 
     def fit(self, **options):
         return self.model.function(self.X, self.rank, **self.options, **options)

@@ -1,7 +1,7 @@
 """python -m benchmarks.sweep: every model and interface on inputs drawn from a seed, worst first.
 
-The peer runs for a fixed number of iterations, and ours is the whole call that reaches its loss
-to 0.5%. Each instruction set gets a process, in which the peers are held to it too.
+The target is the peer's loss after 20 to 200 iterations. Each side is timed for the whole call that
+comes within 0.5% of it. An instruction set has its own process, and holds for the peers too.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from benchmarks.races import INTERFACES, MODELS
 from benchmarks.suites import inputs
 from fastnmf import _kernels
 
+BUILDS = [name for name in _kernels.USABLE_BUILDS if name != "baseline"] or ["baseline"]
 AVX2_PEERS = {
     "OPENBLAS_CORETYPE": "Haswell",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
@@ -58,7 +59,6 @@ class Case:
 def draw(seed, largest):
     """One case for each pair of a model and an interface, then the smallest and largest inputs."""
     rng = np.random.default_rng(seed)
-    builds = _kernels.USABLE_BUILDS[1:] or _kernels.USABLE_BUILDS
 
     def between(low, high):
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
@@ -79,16 +79,16 @@ def draw(seed, largest):
             str(rng.choice(["csr", "csc"] if density < 1 else ["C", "F"])),
             density,
             int(rng.choice([1, 2])),
-            str(rng.choice(builds)),
+            str(rng.choice(BUILDS)),
             int(rng.integers(2**31)),
         )
     for model in MODELS:
-        yield Case(model, "function", (96, 21), 5, "float64", "C", 1, 2, builds[-1], seed)
+        yield Case(model, "function", (96, 21), 5, "float64", "C", 1, 2, BUILDS[-1], seed)
     short = int(between(200, 5000))
     shape = [short, int(largest / 8 / short)][:: rng.choice([1, -1])]
     rank = int(between(5, 50))
     for model in ("nsnmf", "frobenius") if largest else ():
-        yield Case(model, "function", shape, rank, "float64", "C", 1, 2, builds[-1], seed)
+        yield Case(model, "function", shape, rank, "float64", "C", 1, 2, BUILDS[-1], seed)
 
 
 def run_here(arguments):
@@ -109,7 +109,7 @@ def main():
     if arguments.here:
         return run_here(arguments)
     rows = []
-    for build in _kernels.USABLE_BUILDS[1:] or _kernels.USABLE_BUILDS:
+    for build in BUILDS:
         command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--here"]
         env = os.environ | {"FASTNMF_SIMD": build} | (AVX2_PEERS if build == "avx2" else {})
         output = subprocess.check_output([*command, f"--seed={arguments.seed}"], env=env, text=True)

@@ -99,10 +99,10 @@ def test_exact_solves_with_a_singular_matrix(constraint, rng):
 def test_coordinate_descent(rank, dtype, rng):
     for n in (1, 31, 65):
         A, old, start = (rng.random(s).astype(dtype) for s in [(300, rank), (rank, n), (rank, n)])
-        G, linear = A.T @ (A - dtype(0.4)), rng.random(rank).astype(dtype)
+        G = A.T @ (A - dtype(0.4))
         P = G @ rng.normal(0.5, 1, (rank, n)).astype(dtype)
-        expected = reference.hals(start, G, P - linear[:, None], 2)
+        expected = reference.hals(start, G, P, 2)
         H, ahead = old.copy(), start.copy()
-        _kernels.load("hals", dtype).descend(H, ahead, G, P, linear, 2, 0.5)
+        _kernels.load("hals", dtype).descend(H, ahead, G, P, 2, 0.5)
         assert_close(H, expected, 30 * precision(dtype))
         assert_close(ahead, np.maximum(1.5 * expected - 0.5 * old, 0), 30 * precision(dtype))

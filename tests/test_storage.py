@@ -31,6 +31,8 @@ def check(is_sparse, is_masked, X, rank, rng):
         Wt, H = (rng.uniform(0.1, 1, (rank, length)).astype(X.dtype) for length in A.shape)
         Y, tolerance = Wt.T.astype(float) @ H, precision(X.dtype)
         assert_close(view.product(Wt), Wt @ (A * seen).astype(float), tolerance)
+        chosen = rng.integers(A.shape[1], size=3)
+        assert np.array_equal(view.columns(chosen), (A * seen).T[chosen])
         A = np.where(seen, A, Y)
         assert_close(view.filled_product(Wt, H), Wt @ A, tolerance)
         assert_close(view.ratio_product(Wt, H), Wt @ (A / Y), tolerance)

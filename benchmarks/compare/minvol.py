@@ -17,6 +17,8 @@ from benchmarks.compare.harness import (
 )
 from benchmarks.suites import inputs
 
+MODELS = fastnmf.snpa, fastnmf.minvol, fastnmf.sqrt_minvol
+
 
 def scene(name):
     X, rank, _ = inputs.load(name)
@@ -71,4 +73,19 @@ def large():
     note("extra memory, 200x1000000", f"{extra / 1.6e9:.2f}x X")
 
 
-CASES = [solver, snpa, projection, large]
+def accuracy():
+    """Mean spectral angles, on the real scenes and with five pixels made five times brighter."""
+    for name in filter(inputs.real_path, ("samson", "jasper")):
+        (X, rank), truth = scene(name), np.load(inputs.real_path(name))["W_true"]
+        bright = X.copy()
+        bright[:, np.random.default_rng(0).choice(X.shape[1], 5)] *= 5
+        fits = {model.__name__: model(X, rank) for model in MODELS} | {
+            "sqrt_minvol, outliers": fastnmf.sqrt_minvol(bright, rank),
+            "the same, not robust": fastnmf.sqrt_minvol(bright, rank, robust=False),
+        }
+        for work, fit in fits.items():
+            angle = fastnmf.metrics.spectral_angles(fit.W, truth).mean()
+            note(f"{work}, {name}", f"{angle:.2f} degrees")
+
+
+CASES = [solver, snpa, projection, large, accuracy]

@@ -1,5 +1,6 @@
 """Starting points, in X's internal units and with a row for each component."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ def draw_entropy(random_state: Seed) -> int:
     """Reduce any kind of seed to one integer, from which each run's generator is made."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**63, dtype=np.uint64))
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**63))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    if random_state is None:
+        return int.from_bytes(os.urandom(8))
     return check_integer("random_state", random_state, 0)
 
 

@@ -22,12 +22,11 @@ _FACTOR_FILES = ["W.csv", "H.csv", "top_features.csv", "components.png"]
 
 def fit(path: str, rank: int, model: str = "nsnmf", **options: Any) -> None:
     """Factorise a file."""
-    with _job(path, options, [*_FACTOR_FILES, "fit.npz", "convergence.png"]) as (matrix, folder):
+    with _job(path, options, [*_FACTOR_FILES, "fit.npz"]) as (matrix, folder):
         result = FUNCTIONS[model](matrix, rank, **options)
         print(result)
         result.save(folder.file("fit.npz"))
         _write_factors(folder, result, matrix)
-        folder.figure("convergence.png", partial(plot.convergence, result))
 
 
 def select(path: str, **options: Any) -> None:

@@ -8,13 +8,13 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from fastnmf._typing import Array
+from fastnmf._typing import Array, Factors
 
 Loss: TypeAlias = Literal["kl", "squared"]
 Sums: TypeAlias = tuple[Any, ...]
 ColumnWork: TypeAlias = Callable[..., Sums]
 
-_COMPUTED = ("T", "column_sums", "total", "squared_norm")
+_COMPUTED = ("T", "column_sums", "total", "column_squares", "squared_norm", "_no_model")
 MISSING = -math.inf  # how a missing entry is stored
 
 
@@ -105,12 +105,11 @@ class Data(ABC):
 
     def product(self, Wt: Array, out: Array | None = None) -> Array:
         """Return Wt X, with 0 for a missing entry."""
-        no_model = self.T.empty_factor(0), self.empty_factor(0)
         out = self.empty_factor(len(Wt)) if out is None else out
-        return self.entry_product("value", *no_model, Wt, out)
+        return self.entry_product("value", *self._no_model, Wt, out)
 
     def columns(self, indices: Array) -> Array:
-        """Return these columns, as rows."""
+        """Return these columns, as rows, with 0 for a missing entry."""
         chooser = np.zeros((len(indices), self.shape[1]), self.dtype)
         chooser[np.arange(len(indices)), indices] = 1
         return self.T.product(chooser)
@@ -153,10 +152,18 @@ class Data(ABC):
         return float(self.column_sums.sum(dtype=np.float64))
 
     @cached_property
+    def column_squares(self) -> Array:
+        """The sum of the squares of each column."""
+        return self.column_losses("squared", *self._no_model)
+
+    @cached_property
     def squared_norm(self) -> float:
         """The sum of the squares of all entries."""
-        m, n = self.shape
-        return self.loss("squared", np.zeros((1, m), self.dtype), np.zeros((1, n), self.dtype))
+        return self.loss("squared", *self._no_model)
+
+    @cached_property
+    def _no_model(self) -> Factors:
+        return np.empty((0, self.shape[0]), self.dtype), self.empty_factor(0)
 
     def close(self) -> None:  # noqa: B027
         """Give up what is held outside this process."""

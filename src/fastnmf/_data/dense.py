@@ -122,10 +122,6 @@ class Dense(Data):
         return self._panels.nbytes
 
     @property
-    def _kernels(self) -> Any:
-        return _kernels.load("dense", self.dtype)
-
-    @property
     def _storage(self) -> tuple[Array, bool, Array | None]:
         return self._panels, self.masked, self._offset
 
@@ -139,29 +135,39 @@ class Dense(Data):
         return (Wt, H) if self._columns_are_long else (H, Wt)
 
     def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array, out: Array) -> Array:
-        kernels = self._kernels
+        kernels = _kernels.load("dense", self.dtype)
         product = kernels.long_product if self._columns_are_long else kernels.short_product
         product(entry, self._storage, *self._short_first(Wt, H), weights, out)
         return out
 
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
         factors = self._short_first(Wt, H)
-        losses: Array = self._kernels.sums(
+        losses: Array = _kernels.load("dense", self.dtype).sums(
             loss, self._storage, *factors, not self._columns_are_long
         )
         return losses
 
+    def columns(self, indices: Array) -> Array:
+        (short, long), width = sorted(self.shape), self._panels.shape[1]
+        if self._columns_are_long:
+            rows = (indices // width * short)[:, None] + np.arange(short)
+            found = self._panels[rows, indices[:, None] % width]
+        else:
+            rows = indices[:, None] + np.arange(-(-long // width)) * short
+            found = self._panels[rows].reshape(len(indices), -1)[:, :long]
+        return np.asarray(np.maximum(found, 0))
+
     def over_columns(self, work: ColumnWork, *arrays: Array) -> Sums:
+        if self._panels.nbytes < 4 * _BLOCK_BYTES or not self._columns_are_long:
+            return work(self, *arrays)
         (short, long), width = self.shape, self._panels.shape[1]
         step = max(_BLOCK_BYTES // (short * self.dtype.itemsize), 512) // width * width
-        if not self._columns_are_long or long < 4 * step:
-            return work(self, *arrays)
         return add_up(
-            work(self._columns(first, step), *(A[..., first : first + step] for A in arrays))
+            work(self._block(first, step), *(A[..., first : first + step] for A in arrays))
             for first in range(0, long, step)
         )
 
-    def _columns(self, first: int, count: int) -> Self:
+    def _block(self, first: int, count: int) -> Self:
         block, (short, long), width = self._twin(), self.shape, self._panels.shape[1]
         block.shape = short, min(count, long - first)
         rows = -(-block.shape[1] // width) * short + len(self._panels) - -(-long // width) * short
@@ -177,7 +183,7 @@ class Dense(Data):
             joining, leaving = np.setdiff1d(self._free, free), np.setdiff1d(free, self._free)
         view._free = None
         change = np.vstack([Wt[joining], -Wt[leaving]]), np.vstack([H[joining], H[leaving]])
-        self._kernels.add_to_offset(view._storage, *view._short_first(*change))
+        _kernels.load("dense", self.dtype).add_to_offset(view._storage, *view._short_first(*change))
         view._free = free
         return view
 

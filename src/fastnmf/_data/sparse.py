@@ -106,6 +106,15 @@ class Sparse(Data):
         _kernels.load("sparse", self.dtype).product(entry, self._storage, Wt, H, weights, out)
         return out
 
+    def columns(self, indices: Array) -> Array:
+        if self.transposed not in self._sides:
+            return super().columns(indices)
+        _, starts, rows, values, scale, _ = self._storage
+        found = np.zeros((len(indices), self.shape[0]), self.dtype)
+        for column, first, last in zip(found, starts[indices], starts[indices + 1], strict=True):
+            column[rows[first:last]] = np.maximum(values[first:last], 0) * scale
+        return found
+
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
         losses: Array = _kernels.load("sparse", self.dtype).excess_losses(
             loss, self._storage, Wt, H
@@ -113,7 +122,7 @@ class Sparse(Data):
         # Against a zero, the divergence is y and the squared error y^2: both sum in closed form.
         if loss == "kl":
             losses += Wt.sum(axis=1, dtype=np.float64) @ H
-        elif H.any():
+        else:
             Wt, H = np.asarray(Wt, np.float64), np.asarray(H, np.float64)
             losses += np.einsum("kj,kj->j", Wt @ Wt.T @ H, H)
         return np.maximum(losses, 0, out=losses)

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 runtime: Any = importlib.import_module(f"{__name__}.runtime")
 
@@ -26,10 +25,10 @@ build = _choose_build()
 
 
 @cache
-def _module(name: str, build: str, dtype: np.dtype[Any]) -> Any:
-    return importlib.import_module(f"{__name__}.{name}_{build}_{dtype.name}")
+def _module(name: str, build: str, dtype: Any) -> Any:
+    return importlib.import_module(f"{__name__}.{name}_{build}_{np.dtype(dtype).name}")
 
 
-def load(name: str, dtype: DTypeLike) -> Any:
+def load(name: str, dtype: Any) -> Any:
     """Return the kernels of `name`.pyx, built for `dtype` and the chosen instruction set."""
-    return _module(name, build, np.dtype(dtype))
+    return _module(name, build, dtype)

@@ -12,7 +12,9 @@ and is added to Y.
 cimport numpy as cnp
 from libc.string cimport memset
 
-from fastnmf._kernels.entry cimport RATIO, VALUE, Entry, convert, entry_named, floor_for
+from fastnmf._kernels.entry cimport (
+    RATIO, SQUARED_ERROR, VALUE, Entry, convert, entry_named, floor_for,
+)
 from fastnmf._kernels.matrix cimport (
     Matrix, aligned, at, get, pieces, put, readable, start_of, workspace, writable,
 )
@@ -73,12 +75,18 @@ cdef void any_entries(
     const Pass* job, Py_ssize_t where, Py_ssize_t s, const vec* factor, vec* out
 ) noexcept nogil:
     cdef vec y[TILE]
+    cdef const vec* x = job.x + where
     cdef int i
     model(job, where, s, factor, floor_for(job.entry), y)
-    for i in range(WIDE):
-        convert(job.entry, y + i * ROWS, job.x + where + i * ROWS, ROWS, job.masked)
+    if job.entry == SQUARED_ERROR and not job.masked:  # the tile can stay in registers
+        for i in range(TILE):
+            convert(SQUARED_ERROR, y + i, x + i, 1, False)
+            out[i] = y[i]
+        return
     for i in range(TILE):
         out[i] = y[i]
+    for i in range(WIDE):
+        convert(job.entry, out + i * ROWS, x + i * ROWS, ROWS, job.masked)
 
 
 cdef inline void entries(
@@ -218,6 +226,7 @@ cdef void short_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* roo
     cdef vec* weights = factor if shared else factor + SLAB * rank * WIDE
     cdef const vec* x
     cdef real* sums
+    cdef int i
     memset(job.partial + first * size, 0, (last - first) * size * sizeof(real))
     # Backwards, to begin where the pass along the long side ended: that part of X is in cache.
     for chunk in range(pieces(last, tiles) - 1, first // tiles - 1, -1):
@@ -232,6 +241,9 @@ cdef void short_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* roo
                 s, sums = (item - chunk * tiles) * ROWS, job.partial + item * size
                 if reads_x_as_it_is(&job):
                     x = job.x + place(&job, slab, s)
+                    for p in range(panels):
+                        for i in range(ROWS):
+                            fetch_row(x + place(&job, p, 2 * ROWS + i))
                     add_strip(sums, count, weights, x, place(&job, 1, 0), panels)
                     continue
                 for p in range(panels):
@@ -275,13 +287,16 @@ cdef void sums_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scra
                 for t in range(pieces(min(BLOCK, job.n_short - b * BLOCK), ROWS)):
                     s = b * BLOCK + t * ROWS
                     entries(&job, place(&job, panel, s), s, factor, tile, BLOCK)
-                    for r in range(min(ROWS, job.n_short - s)):
-                        along = splat(0)
+                    if job.n_short - s < ROWS:
+                        fill(tile + (job.n_short - s) * WIDE, (s + ROWS - job.n_short) * WIDE, 0)
+                    for r in range(ROWS):
                         for v in range(WIDE):
                             down[v] += tile[r * WIDE + v]
+                    for r in range(min(ROWS, job.n_short - s) if job.short_sums else 0):
+                        along = splat(0)
+                        for v in range(WIDE):
                             along += tile[r * WIDE + v]
-                        if job.short_sums:
-                            job.short_sums[chunk * job.n_short + s + r] += total(along)
+                        job.short_sums[chunk * job.n_short + s + r] += total(along)
                 for v in range(WIDE):
                     for i in range(LANES):
                         job.long_sums[panel * PANEL + v * LANES + i] += lane(down[v], i)

@@ -8,7 +8,7 @@ cimport numpy as cnp
 from libc.string cimport memset
 
 from fastnmf._kernels.matrix cimport (
-    Matrix, at, flat, get, pieces, put, readable, real_type, start_of, workspace, writable,
+    Matrix, at, get, pieces, put, readable, start_of, workspace, writable,
 )
 from fastnmf._kernels.simd cimport if_less, maximum, real, splat, tiny, vec
 from fastnmf._kernels.team cimport run
@@ -20,7 +20,6 @@ cdef struct Descent:
     Matrix H, ahead, P
     const real* coupling  # -G[k, l] / G[k, k], 0 on the diagonal, padded to whole tiles
     const real* inverse  # 1 / G[k, k]
-    const real* linear
     Py_ssize_t padded, sweeps
     real beta
 
@@ -60,8 +59,7 @@ cdef void descend_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* r
             for v in range(WIDE):
                 j = panel * WIDE + v
                 h[k * WIDE + v] = get(job.ahead, k, j)
-                now = get(job.P, k, j) - splat(job.linear[k])
-                alone[k * WIDE + v] = now * splat(job.inverse[k])
+                alone[k * WIDE + v] = get(job.P, k, j) * splat(job.inverse[k])
         for _ in range(job.sweeps):
             sweep(&job, h, alone)
         for k in range(job.H.rows):
@@ -72,8 +70,8 @@ cdef void descend_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* r
                 put(job.ahead, k, j, maximum(leap, splat(0)))
 
 
-def descend(H, ahead, G, P, linear, Py_ssize_t sweeps, double beta):
-    """Sweep from the start `ahead`, with p = P - linear[:, None], and write the result to H.
+def descend(H, ahead, G, P, Py_ssize_t sweeps, double beta):
+    """Sweep from the start `ahead`, for each column p of P, and write the result to H.
 
     `ahead` becomes max(0, H + beta (H - the old H)). A row with G[k, k] = 0 is left as it is.
     """
@@ -81,7 +79,6 @@ def descend(H, ahead, G, P, linear, Py_ssize_t sweeps, double beta):
     job.H = writable(H, -1, -1)
     cdef Py_ssize_t rank = job.H.rows, padded = pieces(rank, ROWS) * ROWS, k, i
     job.ahead, job.P = writable(ahead, rank, job.H.columns), readable(P, rank, job.H.columns)
-    job.linear = <real*>flat(linear, real_type(), rank)
     cdef Matrix gram = readable(G, rank, rank)
     cdef cnp.ndarray room = workspace(padded * (padded + 1))
     cdef real* inverse = start_of(room)

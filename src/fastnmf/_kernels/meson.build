@@ -50,10 +50,11 @@ c_args = [
   '-fno-math-errno',
   '-fno-tree-slp-vectorize',  # the vectors are explicit; this would pack addresses into them
 ]
-if meson.get_compiler('c').get_id() == 'gcc'  # or it leaves the loops of a transpose rolled
-  c_args += '--param=max-completely-peeled-insns=4000'
+if meson.get_compiler('c').get_id() == 'gcc'  # or it leaves a tile's loops rolled, and in memory
+  c_args += ['--param=max-completely-peel-times=48', '--param=max-completely-peeled-insns=4000']
 endif
-directives = 'language_level=3,cdivision=True,boundscheck=False,wraparound=False'
+directives = 'language_level=3,cdivision=True,wraparound=False,boundscheck='
+directives += get_option('checked').to_string('True', 'False')
 
 foreach name, recipe : modules
   source = custom_target(

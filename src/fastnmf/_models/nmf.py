@@ -68,7 +68,7 @@ class Plain(Model):
         terms = self.penalty(X, fitted.shape[1]).on_h(Wt, fitted)
         if self.loss == "frobenius":
             return least_squares.encode(X, Wt, terms)
-        return kl.encode(X, Wt, 0, terms if self.is_penalised else None)
+        return kl.encode(X, Wt, 0, terms)
 
 
 @shared_options

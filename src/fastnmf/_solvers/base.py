@@ -15,6 +15,7 @@ class Solver(ABC):
 
     def __init__(self, X: Data, Wt: Array, H: Array) -> None:
         self.X, self.Wt, self.H = X, Wt, H
+        self.eps = float(np.finfo(X.dtype).eps)
         self.losses: list[float] = []
 
     @abstractmethod
@@ -64,7 +65,7 @@ class Solver(ABC):
         if len(self.losses) < 3:
             return False
         first, second, third = self.losses[-3:]
-        rounding = float(np.finfo(self.X.dtype).eps) * third + self.X.loss_precision * self.size
+        rounding = self.eps * third + self.X.loss_precision * self.size
         return max(abs(first - second), abs(second - third)) <= allowance + rounding
 
 

@@ -14,7 +14,7 @@ from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
 from fastnmf._solvers.base import Solver, momentum
-from fastnmf._solvers.penalty import Penalty
+from fastnmf._solvers.penalty import Penalty, Terms, column_penalties
 from fastnmf._typing import Array, Factors
 
 
@@ -150,8 +150,8 @@ def _water_fill(theta: float, alpha: float, B: Array, numerator: Array) -> None:
         B /= 1 + alpha
 
 
-def _shrink(linear: Array, ridge: Array, H: Array, numerator: Array) -> None:
-    kernels(H).update_penalised(H, numerator, linear, ridge)
+def _shrink(terms: Any, mass: Array | float, H: Array, numerator: Array) -> None:
+    kernels(H).update_penalised(H, numerator, terms[0] + mass, terms[1])
 
 
 Update = Callable[[Array, Array], None]
@@ -224,12 +224,10 @@ class Penalised(Accelerated):
         self.penalty = penalty
 
     def b_update(self, Wt: Array) -> Update:
-        linear, ridge = self.penalty.on_h(Wt, self.B)
-        return partial(_shrink, linear + Wt.sum(axis=1), ridge)
+        return partial(_shrink, self.penalty.on_h(Wt, self.B), Wt.sum(axis=1))
 
     def update_w(self, numerator: Array) -> None:
-        linear, ridge = self.penalty.T.on_h(self.B, self.Wt)
-        _shrink(linear + self.B.sum(axis=1), ridge, self.Wt, numerator)
+        _shrink(self.penalty.T.on_h(self.B, self.Wt), self.B.sum(axis=1), self.Wt, numerator)
 
     def loss(self) -> float:
         return super().loss() + self.penalty.value(self.Wt, self.B)
@@ -246,9 +244,9 @@ def _first_guess(X: Data, Wt: Array, theta: float) -> Array:
     """Return S H for a rough least-squares H, with each row of X weighted as a count would be."""
     At, H = smooth(Wt, theta), np.tile(X.column_sums / len(Wt), (len(Wt), 1))
     shares = At.mean(axis=0)
-    weighted, none = At / (shares + 1e-6 * shares.mean()), np.zeros(len(Wt), X.dtype)
+    weighted = At / (shares + 1e-6 * shares.mean())
     descend = _kernels.load("hals", X.dtype).descend
-    descend(H, H.copy(), weighted @ At.T, X.product(weighted), none, 15, 0)
+    descend(H, H.copy(), weighted @ At.T, X.product(weighted), 15, 0)
     H += 0.03 / len(Wt) * X.column_sums
     return smooth(H, theta)
 
@@ -257,7 +255,7 @@ def encode(
     X: Data,
     Wt: Array,
     theta: float,
-    terms: Factors | None = None,
+    terms: Terms = None,
     alpha: float = 0,
 ) -> Array:
     """Return the H that minimises D(X, W S H) and a penalty's terms, for a normalised W.
@@ -267,10 +265,7 @@ def encode(
     rank, n = len(Wt), X.shape[1]
     if not Wt.any():
         return np.zeros((rank, n), X.dtype)
-    update: Update = partial(_water_fill, theta, alpha)
-    linear, ridge = terms or (np.full(rank, alpha), np.zeros(rank))
-    if terms:
-        update = partial(_shrink, linear + 1, ridge)
+    update = partial(_shrink, terms, 1) if terms else partial(_water_fill, theta, alpha)
     B = _first_guess(X, Wt, theta)
     last, best = B.copy(), B.copy()
     run_length, losses, active = np.zeros(n, X.dtype), np.full(n, np.inf), X.column_sums > 0
@@ -280,8 +275,9 @@ def encode(
             B, last, run_length = last, B, run_length + 1
             X.over_columns(partial(_update_columns, update, Wt, None), B)
         previous, losses = losses, X.column_losses("kl", Wt, B)
-        if terms or alpha:
-            losses += linear @ B + ridge @ B**2 / 2 - X.column_sums * math.log1p(alpha)
+        losses += column_penalties(terms, B)
+        if alpha:
+            losses += alpha * B.sum(axis=0) - X.column_sums * math.log1p(alpha)
         np.copyto(best, B, where=active)
         run_length[losses > previous] = 0
         active &= abs(previous - losses) > 1e-4 * np.maximum(losses, 1e-8 * X.column_sums)

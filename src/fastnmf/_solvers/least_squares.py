@@ -12,29 +12,29 @@ from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
 from fastnmf._solvers.base import Solver, momentum
-from fastnmf._solvers.penalty import Penalty, lengths
+from fastnmf._solvers.penalty import Penalty, Terms, column_penalties, lengths
 from fastnmf._typing import Array, Factors
 
 SWEEPS = 5  # over the components, for each product with X
 
 
-def descend(H: Array, ahead: Array, G: Array, P: Array, terms: Factors, beta: float) -> None:
+def descend(H: Array, ahead: Array, G: Array, P: Array, terms: Terms, beta: float) -> None:
     """Update H and `ahead`, its extrapolation, given G = W'W, P = W'X and a penalty's terms."""
-    linear, ridge = terms
-    G = G + np.diag(ridge) if ridge.any() else G
-    _kernels.load("hals", H.dtype).descend(H, ahead, G, P, linear, SWEEPS, beta)
+    _kernels.load("hals", H.dtype).descend(H, ahead, *_with_terms(G, P, terms), SWEEPS, beta)
 
 
-def _sweep(
-    Wt: Array, G: Array, terms: Factors, beta: float, X: Data, H: Array, ahead: Array
-) -> Sums:
+def _with_terms(G: Array, P: Array, terms: Terms) -> Factors:
+    return (G, P) if terms is None else (G + np.diag(terms[1]), P - terms[0][:, None])
+
+
+def _sweep(Wt: Array, G: Array, terms: Terms, beta: float, X: Data, H: Array, ahead: Array) -> Sums:
     descend(H, ahead, G, X.filled_product(Wt, ahead), terms, beta)
     return X.T.filled_product(ahead, Wt), ahead @ ahead.T
 
 
 def gram_error(Wt: Array, G: Array, P: Array) -> float:
     """Return |X - W H|^2 - |X|^2, given G = H H' and P = H X'."""
-    return float(np.sum(Wt * (G @ Wt - 2 * P), dtype=np.float64))
+    return float((Wt * (G @ Wt - 2 * P)).sum(dtype=np.float64))
 
 
 class LeastSquares(Solver):
@@ -70,7 +70,7 @@ class LeastSquares(Solver):
 
     def watch(self, estimate: float) -> None:
         """Drop the momentum if this estimate of the objective is above the last one."""
-        if estimate > self.estimate + np.finfo(self.X.dtype).eps * abs(estimate):
+        if estimate > self.estimate + self.eps * abs(estimate):
             self.restart()
         self.estimate = estimate
 
@@ -111,7 +111,7 @@ class LeastSquares(Solver):
         return Wt, H
 
 
-def encode(X: Data, Wt: Array, terms: Factors) -> Array:
+def encode(X: Data, Wt: Array, terms: Terms) -> Array:
     """Return the H >= 0 that minimises the squared error and the terms of a penalty."""
     H = np.zeros((len(Wt), X.shape[1]), X.dtype)
     if not X.masked:
@@ -124,7 +124,7 @@ def encode(X: Data, Wt: Array, terms: Factors) -> Array:
             beta = float(momentum((10 * window + step) % 50))
             descend(H, ahead, G, X.filled_product(Wt, ahead), terms, beta)
         previous = losses
-        losses = X.column_losses("squared", Wt, H) / 2 + terms[0] @ H + terms[1] @ H**2 / 2
+        losses = X.column_losses("squared", Wt, H) / 2 + column_penalties(terms, H)
         np.copyto(best, H, where=active)
         active &= abs(previous - losses) > 1e-7 * losses + X.loss_precision * X.column_sums**2
         if not active.any():
@@ -132,16 +132,12 @@ def encode(X: Data, Wt: Array, terms: Factors) -> Array:
     return best
 
 
-def _solve(Wt: Array, terms: Factors, X: Data, H: Array) -> Sums:
+def _solve(Wt: Array, terms: Terms, X: Data, H: Array) -> Sums:
     """Find the zeros by coordinate descent, which is cheap, and then solve exactly."""
-    linear, ridge = terms
-    G, P, rank = Wt @ Wt.T + np.diag(ridge), X.product(Wt), len(Wt)
-    is_exact = rank <= 256  # past this, a vector of factorisations no longer fits in cache
-    sweeps = rank // 2 + 3
-    _kernels.load("hals", H.dtype).descend(H, H.copy(), G, P, linear, sweeps, 0)
-    if is_exact:
-        exact = np.asarray(H, np.float64)
-        P = np.subtract(P, linear[:, None], dtype=np.float64)
-        _kernels.load("quadratic", np.float64).solve(exact, np.asarray(G, np.float64), P)
+    G, P = _with_terms(Wt @ Wt.T, X.product(Wt), terms)
+    _kernels.load("hals", H.dtype).descend(H, H.copy(), G, P, len(Wt) // 2 + 3, 0)
+    if len(Wt) <= 256:  # past this, a vector of factorisations no longer fits in cache
+        exact, G, P = (np.asarray(array, np.float64) for array in (H, G, P))
+        _kernels.load("quadratic", np.float64).solve(exact, G, P)
         H[:] = exact
     return ()

@@ -1,13 +1,11 @@
 """The successive nonnegative projection algorithm (Gillis 2014), and outliers that mislead it."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastnmf import _kernels
 from fastnmf._data import Data
-from fastnmf._data.base import Sums
 from fastnmf._typing import Array
 
 
@@ -21,18 +19,6 @@ class Corners(NamedTuple):
     history: list[float]  # their sum, before the first column and after each
 
 
-def solve_columns(X: Data, Wt: Array, H: Array, constraint: str | None) -> None:
-    """Overwrite H, the start, with the exact least-squares encoding. Both are in float64."""
-    P = np.asarray(X.product(np.asarray(Wt, X.dtype)), np.float64)
-    _kernels.load("quadratic", np.float64).solve(H, Wt @ Wt.T, P, constraint)
-
-
-def _refit(Wt: Array, constraint: str, X: Data, H: Array, errors: Array) -> Sums:
-    solve_columns(X, Wt, H, constraint)
-    errors[:] = X.column_losses("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
-    return ()
-
-
 def snpa(X: Data, rank: int, constraint: str = "sum<=1", suspects: Array | None = None) -> Corners:
     """Take the column that is fitted worst, refit all to those taken, and repeat.
 
@@ -40,8 +26,9 @@ def snpa(X: Data, rank: int, constraint: str = "sum<=1", suspects: Array | None 
     `suspects` are passed over, and columns that stand alone are added to them.
     """
     m, n = X.shape
-    indices, Wt, H = np.zeros(rank, np.int64), np.zeros((rank, m)), np.zeros((rank, n))
-    norms = X.column_losses("squared", np.zeros((1, m), X.dtype), np.zeros((1, n), X.dtype))
+    indices, Wt = np.zeros(rank, np.int64), np.zeros((rank, m))
+    H, P = np.zeros((rank, n)), np.empty((rank, n))
+    norms = X.column_squares
     errors, history = norms.copy(), [float(norms.sum())]
     rounding = max(100 * X.loss_precision, 1e-22) * norms.max()
     for k in range(rank):
@@ -52,10 +39,24 @@ def snpa(X: Data, rank: int, constraint: str = "sum<=1", suspects: Array | None 
         score[indices[:k]] = -1
         tied = np.flatnonzero(score >= min(score.max() * (1 - 2e-6), score.max()))
         indices[k] = tied[norms[tied].argmax()]
-        Wt[k] = X.columns(indices[k : k + 1])[0]
-        X.over_columns(partial(_refit, Wt[: k + 1], constraint), H[: k + 1], errors)
+        column = X.columns(indices[k : k + 1])
+        Wt[k], P[k] = column[0], X.product(column)[0]
+        errors = _refit(X, Wt[: k + 1], H[: k + 1], P[: k + 1], constraint)
         history.append(float(errors.sum()))
     return Corners(indices, Wt, H, errors, history)
+
+
+def _refit(X: Data, Wt: Array, H: Array, P: Array, constraint: str) -> Array:
+    """Solve H, given P = W'X, and return each column's squared error."""
+    G = Wt @ Wt.T
+    _kernels.load("quadratic", np.float64).solve(H, G, P, constraint)
+    half = G / 2 @ H
+    half -= P
+    errors: Array = X.column_squares + 2 * np.einsum("kj,kj->j", H, half)
+    if errors.max() > 1e8 * np.finfo(X.dtype).eps * X.column_squares.max():
+        return np.maximum(errors, 0, out=errors)
+    # That sum is free, but cancels as the fit gets close.
+    return X.column_losses("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
 
 
 def _crowd(values: Array) -> Array:

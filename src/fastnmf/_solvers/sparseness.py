@@ -40,7 +40,7 @@ class Constrained(LeastSquares):
             if allowed:
                 allowed.descend(H, ahead, G, P, beta)
             else:
-                descend(H, ahead, G, P, self.penalty.on_h(Wt, H), beta)
+                descend(H, ahead, G, P, None, beta)
         self.watch(gram_error(H, G, P))
 
     def revive(self) -> None:
@@ -80,7 +80,7 @@ class SparseSet:
 
 def encode(X: Data, Wt: Array, sparseness: float | None) -> Array:
     """Return the H, with rows of this sparseness, that minimises the squared error."""
-    H = least_squares.encode(X, Wt, Penalty().on_h(Wt, Wt))
+    H = least_squares.encode(X, Wt, None)
     if sparseness is None:
         return H
     allowed, G, P, ahead = SparseSet(X, sparseness), Wt @ Wt.T, X.product(Wt), H.copy()

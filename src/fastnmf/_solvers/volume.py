@@ -13,7 +13,6 @@ from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
 from fastnmf._solvers.base import Solver, momentum
-from fastnmf._solvers.snpa import solve_columns
 from fastnmf._typing import Array, Factors
 
 
@@ -32,13 +31,14 @@ def encode(X: Data, Wt: Array, H: Array, constraint: str | None) -> Array:
 
 
 def _encode(Wt: Array, constraint: str | None, X: Data, H: Array) -> Sums:
-    solve_columns(X, Wt, H, constraint)
+    P = np.asarray(X.product(np.asarray(Wt, X.dtype)), np.float64)
+    _kernels.load("quadratic", np.float64).solve(H, Wt @ Wt.T, P, constraint)
     return ()
 
 
 def _sweep(Wt: Array, constraint: str, explicit: bool, X: Data, H: Array) -> Sums:
     """Solve H, and return H X', H H' and, if it is asked for, the explicit |X - W H|^2."""
-    solve_columns(X, Wt, H, constraint)
+    _encode(Wt, constraint, X, H)
     rounded = np.asarray(H, X.dtype)
     error = X.loss("squared", np.asarray(Wt, X.dtype), rounded) if explicit else 0.0
     return np.asarray(X.T.product(rounded), np.float64), H @ H.T, error
@@ -54,7 +54,6 @@ class MinVol(Solver):
     ) -> None:
         super().__init__(X, np.asarray(Wt, np.float64), np.asarray(H, np.float64))
         self.lam, self.delta, self.constraint = lam, delta, constraint
-        self.eps = float(np.finfo(X.dtype).eps)
         self.error, self.best_loss, self.best_Wt = 0.0, math.inf, self.Wt
         self.run_length = self.stalls = 0
         self.gradient = math.inf  # as a share of the volume's part in it
