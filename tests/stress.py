@@ -59,7 +59,7 @@ def trial(seed):
     is_false = fit.converged and gain > max(0.01, 0.1 * (1 - fit.explained_variance))
     is_false &= further.objective < fit.objective - 0.01 * abs(fit.objective)
     fault = f"seed {seed}, {name}, {description}: stopped {gain:.1%} short" if is_false else None
-    return fault, fit.converged, fast.objective <= 1.01 * slow.objective + 1e-6 * float(X.sum())
+    return fault, fit.converged, fast.objective <= 1.01 * slow.objective + 1e-9 * float(X.sum())
 
 
 def _weights(fit):

@@ -49,7 +49,7 @@ def fit(model: Model, X: Any, rank: int, options: Options) -> Fit:
     """
     settings = Settings(model, rank, options)
     source = open_source(X, options.get("mask"), options.get("missing"))
-    model.check_source(source.masked)
+    model.check_mask(source.masked)
     is_long = settings.max_iter > 3 * Solver.window and source.n_stored * rank >= _DRAFT_FROM
     with ExitStack() as stack:
         n_threads = stack.enter_context(use_threads(options.get("n_threads")))

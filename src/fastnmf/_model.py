@@ -21,8 +21,6 @@ class Model(ABC):
 
     name: ClassVar[str]
     default_init: ClassVar[str] = "random"
-    default_max_iter: ClassVar[int] = 2000
-    default_tol: ClassVar[float] = 2e-4
     max_rank: ClassVar[int] = MAX_RANK
     takes_mask: ClassVar[bool] = False
     units_in: ClassVar[Literal["W", "H"]] = "H"  # the factor that carries X's scale
@@ -32,6 +30,10 @@ class Model(ABC):
     def drafts(self) -> bool:
         """Whether only the end point matters, so that early iterations may run in float32."""
         return False
+
+    def default_stop(self) -> tuple[int, float]:
+        """Return the default max_iter and tol."""
+        return 2000, 2e-4
 
     def screen(self, X: Data, rank: int) -> Data:
         """Return X without any columns that should not shape W."""
@@ -62,7 +64,7 @@ class Model(ABC):
         """Return what W and H are multiplied by to reach the caller's units."""
         return (X.unit, 1) if self.units_in == "W" else (1, X.unit)
 
-    def check_source(self, masked: bool) -> None:
+    def check_mask(self, masked: bool) -> None:
         """Refuse missing entries, unless the model takes them."""
         if masked and not self.takes_mask:
             raise ValueError(

@@ -35,10 +35,11 @@ class Settings:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{model.name}() got an unexpected keyword argument {min(unknown)!r}")
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+        max_iter, tol = model.default_stop()
         self.rank = check_integer("rank", rank, 1, model.max_rank)
         self.n_init = check_integer("n_init", given.get("n_init", 1), 1)
-        self.max_iter = check_integer("max_iter", given.get("max_iter", model.default_max_iter), 1)
-        self.tol = check_number("tol", given.get("tol", model.default_tol))
+        self.max_iter = check_integer("max_iter", given.get("max_iter", max_iter), 1)
+        self.tol = check_number("tol", given.get("tol", tol))
         self.init = given.get("init", model.default_init)
         if isinstance(self.init, str):
             check_choice("init", self.init, NAMED_STARTS)

@@ -140,7 +140,7 @@ class Fit(Factorization):
     ) -> Iterator[tuple[Data, Array, Array]]:
         """Yield the stored X, Wt and X's encoding, in internal units."""
         source = open_source(X, mask, missing)
-        self._model.check_source(source.masked)
+        self._model.check_mask(source.masked)
         if (rows := positions(self.row_labels, source.labels.row_labels, "X", "rows")) is not None:
             source = source.take(rows, None)
         if source.shape[0] != len(self.W):

@@ -18,12 +18,15 @@ from fastnmf._typing import Array
 class Local(Model):
     """KL NMF, with a square root in the update of H."""
 
-    name, takes_mask, default_max_iter = "lnmf", True, 10000
+    name, takes_mask = "lnmf", True
     refit: bool
 
     @property
     def drafts(self) -> bool:
         return True
+
+    def default_stop(self) -> tuple[int, float]:
+        return 20000, 2e-5
 
     def start(self, X: Data, Wt: Array, H: Array) -> Solver:
         return local.Local(X, Wt, H, self.refit)

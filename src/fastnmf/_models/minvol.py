@@ -39,10 +39,13 @@ class Mixture(Model):
 class VolumeModel(Mixture):
     """What the two models share. `settle` fills in the parameters that are None."""
 
-    default_init, default_tol, default_max_iter = "snpa", 1e-3, 10000
+    default_init = "snpa"
     lam: Any
     delta: Any
     robust: bool
+
+    def default_stop(self) -> tuple[int, float]:
+        return 10000, 1e-3
 
     def screen(self, X: Data, rank: int) -> Data:
         if not 1e-100 < X.unit < 1e100:  # delta is on the scale of X^2

@@ -7,8 +7,7 @@ from typing import Any, Literal, Self, Unpack
 from fastnmf._checks import check_choice, check_number
 from fastnmf._data import Data
 from fastnmf._loop import fit
-from fastnmf._model import Model
-from fastnmf._models.nsnmf import KL_SOLVERS, KLSolverName
+from fastnmf._models.nsnmf import KL_SOLVERS, KLSolverName, WithSolver
 from fastnmf._options import Options, shared_options
 from fastnmf._result import Fit
 from fastnmf._solvers import kl, least_squares
@@ -18,10 +17,10 @@ from fastnmf._typing import Array
 
 
 @dataclass(frozen=True)
-class Plain(Model):
+class Plain(WithSolver):
     """D(X, W H) or |X - W H|^2 / 2, and the penalties. `scale` is X's root mean square."""
 
-    name, takes_mask = "nmf", True
+    name = "nmf"
     loss: str
     solver: str
     l1_w: float
@@ -33,10 +32,6 @@ class Plain(Model):
     @property
     def degree(self) -> int:  # type: ignore[override]
         return 1 if self.loss == "kl" else 2
-
-    @property
-    def drafts(self) -> bool:
-        return self.solver == "accelerated"
 
     @property
     def is_penalised(self) -> bool:

@@ -21,17 +21,27 @@ KL_SOLVERS: dict[str, type[kl.KLSolver]] = {
 }
 
 
-@dataclass(frozen=True)
-class Nonsmooth(Model):
-    """D(X, W S H), with each column of W summing to 1."""
+class WithSolver(Model):
+    """A model that also offers the published iterations, whose steps are ten times shorter."""
 
-    name, takes_mask = "nsnmf", True
-    theta: float
+    takes_mask = True
     solver: str
 
     @property
     def drafts(self) -> bool:
         return self.solver == "accelerated"
+
+    def default_stop(self) -> tuple[int, float]:
+        return super().default_stop() if self.solver == "accelerated" else (20000, 2e-5)
+
+
+@dataclass(frozen=True)
+class Nonsmooth(WithSolver):
+    """D(X, W S H), with each column of W summing to 1."""
+
+    name = "nsnmf"
+    theta: float
+    solver: str
 
     def start(self, X: Data, Wt: Array, H: Array) -> Solver:
         return KL_SOLVERS[self.solver](X, Wt, H, self.theta)

@@ -7,8 +7,7 @@ from typing import Any, Literal, Unpack
 from fastnmf._checks import check_choice, check_number
 from fastnmf._data import Data
 from fastnmf._loop import fit
-from fastnmf._model import Model
-from fastnmf._models.nsnmf import KL_SOLVERS
+from fastnmf._models.nsnmf import KL_SOLVERS, WithSolver
 from fastnmf._options import Options, shared_options
 from fastnmf._result import Fit
 from fastnmf._solvers import kl
@@ -17,16 +16,12 @@ from fastnmf._typing import Array
 
 
 @dataclass(frozen=True)
-class Shrunk(Model):
+class Shrunk(WithSolver):
     """D(X, W H) + alpha sum(H), with each column of W summing to 1."""
 
-    name, takes_mask = "snmf", True
+    name = "snmf"
     alpha: float
     solver: str
-
-    @property
-    def drafts(self) -> bool:
-        return self.solver == "accelerated"
 
     def start(self, X: Data, Wt: Array, H: Array) -> Solver:
         return KL_SOLVERS[self.solver](X, Wt, H, 0, self.alpha)

@@ -49,7 +49,7 @@ def snpa(
     """
     model = Separable(check_choice("constraint", constraint, CONSTRAINTS))
     rank, source = check_integer("rank", rank, 1, model.max_rank), open_source(X)
-    model.check_source(source.masked)
+    model.check_mask(source.masked)
     with use_threads(n_threads), closing(source.store()) as data:
         corners = solver.snpa(data, rank, constraint)
         run = Run(corners.history, list(range(rank + 1)), converged=True, indices=corners.indices)

@@ -162,12 +162,14 @@ def _update_columns(update: Update, Wt: Array, next_Wt: Array | None, X: Data, B
     return () if next_Wt is None else (X.T.ratio_product(B, next_Wt),)
 
 
-class Accelerated(KLSolver):
+class Accelerated(Multiplicative):
     """Exact majorisation steps in B = S H, each taken from an extrapolated point.
 
     H >= 0 is a lower bound on B, so H reaches exact zeros and can leave them. The loss can rise:
     a check that finds it higher restarts the momentum, and the best point checked is kept.
     """
+
+    plain_steps = 4  # long steps from a raw start more often end in a worse optimum
 
     def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
         super().__init__(X, Wt, H, theta, alpha)
@@ -175,13 +177,17 @@ class Accelerated(KLSolver):
         H *= mass / (1 + alpha)
         Wt /= mass
         kernels(X).smooth(H, theta, self.B)
-        self.last_Wt, self.last_B = Wt.copy(), H  # H itself is recovered from B
+        self.gain.fill(1 / (1 + alpha))
+        self.last_Wt, self.last_B = Wt.copy(), H  # after the plain steps, H follows from B
         self.best_Wt, self.best_B = Wt.copy(), self.B.copy()
         self.best_loss = np.inf
         self.run_length = 0
         self.lift, self.most_lift = 0.0, 1e-2
 
     def step(self) -> None:
+        if self.plain_steps:
+            self.plain_steps -= 1
+            return super().step()
         beta = momentum(self.run_length)
         self.run_length += 1
         kernels(self.X).extrapolate(self.Wt, self.last_Wt, beta, self.lift)
@@ -189,7 +195,7 @@ class Accelerated(KLSolver):
         Wt, next_Wt = self.last_Wt, self.Wt = self.Wt, self.last_Wt
         self.B, self.last_B = self.last_B, self.B
         work = partial(_update_columns, self.b_update(Wt), Wt, next_Wt)
-        self.update_w(*self.X.over_columns(work, self.B))
+        return self.update_w(*self.X.over_columns(work, self.B))
 
     def b_update(self, Wt: Array) -> Update:
         """Return the function that updates columns of B, given their W' R."""
@@ -217,7 +223,9 @@ class Accelerated(KLSolver):
 
 
 class Penalised(Accelerated):
-    """KL NMF with a penalty. W is free while it runs, and is normalised at the end."""
+    """KL NMF with a penalty. W is free while it runs, and is normalised at each check."""
+
+    plain_steps = 0
 
     def __init__(self, X: Data, Wt: Array, H: Array, penalty: Penalty) -> None:
         super().__init__(X, Wt, H, 0)

@@ -43,7 +43,7 @@ class Local(kl.KLSolver):
         kl.kernels(self.X).update_w(self.Wt, numerator)
 
     def has_converged(self, tol: float) -> bool:
-        return self.is_still(tol / 10 * self.losses[-1])  # the loss only shadows W's moves
+        return self.is_still(tol * self.losses[-1])  # there is no plateau to wait out
 
     def conclude(self, loss: float) -> float:
         self.H[:] = kl.encode(self.X, self.Wt, 0) if self.refit else _published(self.X, self.H)
