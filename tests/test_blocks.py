@@ -131,3 +131,11 @@ def test_a_block_can_move_to_a_machine_with_other_vectors(shape, monkeypatch):
     monkeypatch.setattr(_kernels, "build", _kernels.USABLE_BUILDS[0])
     block = pickle.loads(message)
     assert np.array_equal(block.columns(np.arange(shape[1])).T * block.unit, X)
+
+
+def test_an_estimator_does_not_gather(monkeypatch):
+    X, model = counts(), fastnmf.estimators.NSNMF(3, max_iter=5, tol=0, random_state=0)
+    lazy, expected = da.from_array(X, (15, -1)), model.fit_transform(X)
+    monkeypatch.setattr(da.Array, "__array__", None)
+    assert_close(model.fit_transform(lazy), expected, 1e-9)
+    assert_close(model.fit_transform(anndata.AnnData(X)), expected, 1e-9)

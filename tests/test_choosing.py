@@ -122,6 +122,14 @@ def test_select_forms_no_dense_array(rng):
     assert peak < 3e7
 
 
+def test_the_held_out_loss_is_a_mean_over_observed_entries(rng):
+    X = counts(200, 100)
+    whole, half = (
+        fastnmf.select(X, 3, 0, mask=rng.random(X.shape) < p, random_state=0) for p in (1, 0.5)
+    )
+    assert half.table["held_out_loss"] == pytest.approx(whole.table["held_out_loss"], 0.15)
+
+
 def test_select_takes_a_mask_and_names_a_bad_entry():
     X = counts(60, 50)
     X[11, 40] = np.nan

@@ -23,6 +23,8 @@ MU = {"solver": "mu", "max_iter": 30, "tol": 0, "random_state": 0}
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    # Even without a dashboard, the scheduler would listen on port 8787 of every interface.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
 

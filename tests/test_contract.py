@@ -243,3 +243,9 @@ def test_transform(model):
     assert np.array_equal(fit.H, H)
     with pytest.raises(ValueError, match="30 rows"):
         fit.transform(X.T)
+
+
+def test_a_run_that_ends_in_its_draft_keeps_its_objective(model):
+    seen = []
+    fit = model(counts(200, 520), 5, callback=lambda f: seen.append(f.objective) or len(seen) == 3)
+    assert fit.objective == pytest.approx(seen[-1], 1e-3) or fit.model == "lnmf"

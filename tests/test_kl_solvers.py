@@ -158,3 +158,12 @@ def test_transform_meets_the_optimality_conditions(theta):
     gradient = A.T @ (1 - X[:, 50:] / np.maximum(A @ H, 1e-300))
     assert gradient.min() > -2e-3
     assert abs(gradient * H / H.sum(axis=0)).max() < 1e-3
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_equal_or_empty_components_part(solver):
+    X = counts(60, 50, 4)
+    low, best = (fastnmf.nmf(X, rank, random_state=0) for rank in (2, 4))
+    padded = np.pad(low.W, [(0, 0), (0, 2)]), np.pad(low.H, [(0, 2), (0, 0)])
+    for start in (padded, [0 * F for F in padded], [0 * F + 1 for F in padded]):
+        assert fastnmf.nmf(X, 4, solver=solver, init=start).objective < 1.02 * best.objective

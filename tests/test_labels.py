@@ -87,3 +87,11 @@ def test_biclusters_and_contrast_find_planted_blocks(rng):
     assert (set(first.columns), set(second.column_labels)) == (set(range(12)), set(CELLS[12:]))
     assert fit.top_features(1).tolist() == [["g29"], ["g29"]]
     assert set(fit.top_features(10, by="contrast")[0]) == set(GENES[:10])
+
+
+def test_a_mask_and_a_start_are_matched_by_name(frame):
+    observed = frame > 3
+    fit = fit_of(frame, mask=observed)
+    assert_identical(fit_of(frame, mask=observed.iloc[::-1, ::-1]), fit)
+    again = fit_of(frame.iloc[::-1, ::-1], mask=observed, init=fit)
+    assert again.history[0] == pytest.approx(fit.objective, 1e-3)

@@ -136,3 +136,32 @@ def test_lone_pure_columns_are_not_outliers(rng):
     W = rng.random((30, 8)) ** 3
     fit = fastnmf.sqrt_minvol(W @ np.c_[np.eye(8), rng.dirichlet(8 * [3], 600).T], 8)
     assert relative_error(fit.W, W, match=True) < 1e-9
+
+
+@pytest.mark.parametrize("noise", [0, 0.002])
+def test_a_rare_material_gets_a_spare_corner(noise, scene, rng):
+    H = np.vstack([rng.dirichlet(3 * [0.3], 2000).T, np.zeros(2000)])
+    H[:, :2] = np.c_[[0, 0, 0, 1]]
+    fit = fastnmf.sqrt_minvol(abs(scene.W @ H + noise * rng.standard_normal((100, 2000))), 4)
+    assert not len(fit.outliers)
+    assert spectral_angles(fit.W, scene.W).max() < 2
+
+
+def test_pixels_without_data_are_set_aside_when_sums_are_one(scene):
+    X = scene.X.copy()
+    X[:, :100], X[:, 100] = 0, 5 * X[:, 100]
+    fit, clean = (fastnmf.sqrt_minvol(A, 4, constraint="sum=1") for A in (X, X[:, 101:]))
+    assert fit.outliers.tolist() == list(range(101))
+    assert relative_error(fit.W, clean.W, match=True) < 1e-3
+    np.testing.assert_allclose(fit.H.sum(axis=0), 1)
+
+
+def test_a_fill_value_is_set_aside_or_refused(scene):
+    X, clean = scene.X.copy(), fastnmf.sqrt_minvol(scene.X, 4)
+    X[:, 0] = 9.97e36
+    assert relative_error(fastnmf.sqrt_minvol(X, 4).W, clean.W, match=True) < 1e-3
+    assert_close(clean.transform(X)[:, 1:], clean.H[:, 1:], 1e-9)
+    assert clean.transform(1e25 * scene.X).sum(axis=0).max() < 1 + 1e-12
+    for call in (clean.transform, lambda X: fastnmf.sqrt_minvol(X, 4)):
+        with pytest.raises(ValueError, match="fill values"):
+            call(X.astype(np.float32))

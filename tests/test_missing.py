@@ -113,3 +113,9 @@ def test_a_bad_entry_outside_the_mask_is_named(value, form):
     X[0, 0] = X[5, 6] = value
     with pytest.raises(ValueError, match=r"X\[5, 6\]"):
         fastnmf.nmf(form(X), 2, mask=~np.eye(30, 24, dtype=bool))
+
+
+def test_lnmf_waits_out_the_plateau_when_most_is_missing(rng):
+    X, observed = rng.random((100, 5)) @ rng.random((5, 200)), rng.random((100, 200)) > 0.9
+    fit = partial(fastnmf.lnmf, X, 5, mask=observed, random_state=0)
+    assert fit().objective < 1.2 * fit(max_iter=3000, tol=0).objective

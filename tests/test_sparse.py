@@ -83,3 +83,9 @@ def test_a_huge_shape_is_never_made_dense(name, rng):
         tracemalloc.stop()
     assert_sound(fit, shape, 2)
     assert peak < 5e7
+
+
+def test_float32_does_not_stop_early_on_a_large_baseline():
+    X = (counts(200, 300, 4) + 1000).astype(np.float32)
+    dense, sparse = (fastnmf.nmf(A, 5, random_state=0) for A in (X, scipy.sparse.csr_array(X)))
+    assert sparse.objective < 1.05 * dense.objective

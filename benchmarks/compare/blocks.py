@@ -47,6 +47,8 @@ def cluster():
     shape, rng = (2000, 250000), np.random.default_rng(0)
     in_memory = per_iteration(rng.random(shape), 20, n_threads=2)
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    # Even without a dashboard, the scheduler would listen on port 8787 of every interface.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers, Client(workers):
         X = da.random.default_rng(0).random(shape, chunks=(-1, 4000))
         ours = per_iteration(X, 20)

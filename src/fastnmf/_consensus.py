@@ -122,7 +122,7 @@ def consensus(
     Consensus
     """
     function = model if callable(model) else FUNCTIONS[check_choice("model", model, FUNCTIONS)]
-    if function is FUNCTIONS["snpa"] or parameters.pop("init", "random") != "random":
+    if function is FUNCTIONS["snpa"] or str(parameters.pop("init", "random")) != "random":
         raise ValueError("consensus needs random starts: it takes no init, and not model='snpa'")
     rank, source = check_integer("rank", rank, 1, MAX_RANK), open_source(X, mask, missing)
     seeds = draw_seeds(random_state, check_integer("n_runs", n_runs, 1))

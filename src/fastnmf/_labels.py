@@ -107,6 +107,14 @@ def _backed_values(adata: Any) -> Any:
     return experimental.read_elem_lazy(stored, chunks=chunks)
 
 
+def in_order(given: Matrix, wanted: Matrix, owner: str) -> Any:
+    """Return a dense matrix's entries in the order of another's labels, where both have them."""
+    rows = positions(wanted.row_labels, given.row_labels, owner, "rows")
+    columns = positions(wanted.column_labels, given.column_labels, owner, "columns")
+    X = given.X if rows is None else given.X[rows]
+    return X if columns is None else X[:, columns]
+
+
 def positions(wanted: Array | None, given: Array | None, owner: str, kind: str) -> Array | None:
     """Return where each wanted name is among those given, or None if they need no reordering."""
     if wanted is None or given is None:

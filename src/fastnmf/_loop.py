@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from fastnmf._data import Data, Source, open_source
+from fastnmf._labels import Matrix, in_order
 from fastnmf._model import Model
 from fastnmf._options import Options, Settings
 from fastnmf._progress import Progress
@@ -108,6 +109,9 @@ class _Loop:
 
     def start(self, index: int) -> Factors:
         init, rank = self.settings.init, self.settings.rank
+        if isinstance(init, Fit):
+            factors = Matrix(init.W, init.row_labels), Matrix(init.H, None, init.column_labels)
+            init = [in_order(factor, self.source.labels, "init") for factor in factors]
         if not isinstance(init, str):
             return given_start(self.X, rank, init, self.model)
         name = "random" if index else init

@@ -43,8 +43,6 @@ class Settings:
         self.init = given.get("init", model.default_init)
         if isinstance(self.init, str):
             check_choice("init", self.init, NAMED_STARTS)
-        elif isinstance(self.init, Fit):
-            self.init = self.init.W, self.init.H
         is_random = isinstance(self.init, str) and self.init == "random"
         if self.n_init > 1 and "init" in given and not is_random:
             raise ValueError('n_init > 1 would repeat one start: use init="random"')

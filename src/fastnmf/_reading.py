@@ -75,12 +75,15 @@ class Factorization:
         ndarray of shape (rank, count)
             Row labels, or indices if X had none.
         """
+        check_choice("by", by, ["weight", "contrast"])
+        return _named(self._top_rows(check_integer("count", count, 1), by), self.row_labels)
+
+    def _top_rows(self, count: int, by: str) -> Array:
         scores = self.W
-        if check_choice("by", by, ["weight", "contrast"]) == "contrast":
+        if by == "contrast":
             w = _shares(self.W, axis=0)
             scores = w * np.log(np.maximum(self.rank * _shares(w, axis=1), 1e-300))
-        best = np.argsort(-scores.T, kind="stable")[:, : check_integer("count", count, 1)]
-        return _named(best, self.row_labels)
+        return np.argsort(-scores.T, kind="stable")[:, :count]
 
     def biclusters(self, share: float = 0.5) -> list[Bicluster]:
         """Return, for each component, the rows and columns of X that it dominates.

@@ -184,11 +184,12 @@ class Fit(Factorization):
             for name, value in self.params.items()
             if value is not None and (value or name[:2] not in ("l1", "l2"))
         )
+        aside = f", {len(self.outliers)} outliers set aside" * bool(len(self.outliers))
         stop = "converged" if self.converged else "stopped"
         return (
             f"<Fit {self.model}({len(self.W)} x {self.H.shape[1]}, rank={self.rank}{params}):"
             f" {stop} after {self.n_iter} iterations, objective {self.objective:.6g},"
-            f" explained variance {self.explained_variance:.2%}>"
+            f" explained variance {self.explained_variance:.2%}{aside}>"
         )
 
 

@@ -14,7 +14,7 @@ from fastnmf._data import Source, open_source
 from fastnmf._models.nsnmf import nsnmf
 from fastnmf._parallel import run_all, warn_unconverged
 from fastnmf._progress import Progress
-from fastnmf._solvers import kl
+from fastnmf._solvers import kl, kl_encoding
 from fastnmf._starts import draw_seeds
 from fastnmf._threads import use_threads
 from fastnmf._typing import Array, Seed
@@ -107,6 +107,8 @@ def select(
     -------
     Selection
     """
+    if single := options.keys() & {"rank", "theta"}:
+        raise TypeError(f"select takes {min(single)}s=, not {min(single)}=")
     ranks = sorted({check_integer("ranks", rank, 1, MAX_RANK) for rank in _listed("ranks", ranks)})
     thetas = sorted({check_number("thetas", theta, 0, 1) for theta in _listed("thetas", thetas)})
     tolerance, source = check_number("tolerance", tolerance), open_source(X, mask, missing)
@@ -133,7 +135,7 @@ def select(
             group = []
     warn_unconverged(converged, options.get("tol"))
     losses, scores = map(np.array, zip(*by_pair, strict=True))
-    losses *= n_runs / (m * n)
+    losses *= n_runs / max(m * n - source.n_missing, 1)
     means = losses.mean(axis=1)
     errors = np.std(losses - losses[means.argmin()], axis=1, ddof=1) / np.sqrt(n_runs)
     fields = [("rank", int), *((name, float) for name in ["theta", *_SCORES.split()])]
@@ -185,7 +187,7 @@ def _predict(X: Source, basis: Array, is_hidden: Array) -> float:
     seen, hidden = np.flatnonzero(~is_hidden), np.flatnonzero(is_hidden)
     basis = basis / basis[:, seen].sum(axis=1, keepdims=True)
     with closing(X.take(seen, None).store()) as data:
-        H, unit = kl.encode(data, basis.take(seen, axis=1), 0), data.unit
+        H, unit = kl_encoding.encode(data, basis.take(seen, axis=1), 0), data.unit
     H += _BACKGROUND * H.mean()
     with closing(X.take(hidden, None).store()) as data:
         H *= unit / data.unit if H.any() else 0

@@ -117,7 +117,7 @@ def time_courses(fit: Factorization, times: Any = None, *, ax: Any = None) -> li
 def heatmap(fit: Factorization, X: Any = None, *, ax: Any = None) -> Any:
     """Draw X with its rows and columns grouped by their dominant component, each row on its scale.
 
-    Past 500 rows or columns, it draws the heaviest rows and an even sample of the columns.
+    Past 500 rows or columns, it draws each component's top rows and a sample of the columns.
 
     Parameters
     ----------
@@ -133,8 +133,9 @@ def heatmap(fit: Factorization, X: Any = None, *, ax: Any = None) -> Any:
     matplotlib.image.AxesImage
     """
     in_rows, in_columns = fit._dominance()
-    heaviest = np.argsort(-(fit.W @ fit.H.sum(axis=1)))[:_MOST_CELLS]
-    rows = heaviest[_grouped(in_rows[:, heaviest])]
+    marked = fit._top_rows(max(_MOST_CELLS // fit.rank, 1), "contrast")
+    rows = np.unique(marked) if len(fit.W) > _MOST_CELLS else np.arange(len(fit.W))
+    rows = rows[_grouped(in_rows[:, rows])]
     columns = _grouped(in_columns)[:: math.ceil(fit.H.shape[1] / _MOST_CELLS)]
     if X is None:
         cells = fit.W[rows] @ fit.H[:, columns]

@@ -17,7 +17,7 @@ def _truth(text: str) -> bool:
 
 def _ranks(text: str) -> list[int]:
     try:
-        spans = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
+        spans = [sorted(map(int, part.split("-", 1))) for part in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"must be like 4, 2,3,5 or 2-8, not {text!r}") from None
     return [rank for span in spans for rank in range(span[0], min(span[-1], span[0] + 9999) + 1)]
@@ -82,7 +82,7 @@ RUNNING: Options = {
     "scheduler": (str, "the address of a Dask scheduler to compute on"),
 }
 _ALL = READING | MODEL | ITERATION | START | RUNS | GRID | RUNNING
-FLAGS = {name: "--" + name.replace("_", "-") for name in _ALL}
+FLAGS = {name: "--" + name.replace("_", "-") for name in _ALL} | {"random_state": "--seed"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -127,5 +127,5 @@ def _add(group: Any, options: Options) -> None:
             how = {"choices": kind}
         elif kind is not bool:
             how = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
-        aliases = ["--seed"] * (name == "random_state")
-        group.add_argument(FLAGS[name], *aliases, help=purpose, **how)
+        flags = dict.fromkeys([FLAGS[name], "--" + name.replace("_", "-")])
+        group.add_argument(*flags, dest=name, help=purpose, **how)

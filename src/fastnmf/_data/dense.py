@@ -39,8 +39,9 @@ class DenseSource(Source):
         if missing is not None:
             check_shape("missing", missing.shape, self.shape)
             observed.append(~missing.astype(bool).toarray())
-        self.masked = not all(part.all() for part in observed)
-        self._observed = reduce(np.logical_and, observed) if self.masked else None
+        seen = reduce(np.logical_and, observed) if observed else None
+        self.n_missing = 0 if seen is None else seen.size - int(np.count_nonzero(seen))
+        self._observed = seen if self.masked else None
 
     def store(self, *, draft: bool = False) -> Data:
         draft &= working_dtype(self._matrix.dtype) == np.float64

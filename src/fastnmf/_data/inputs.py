@@ -9,7 +9,7 @@ from fastnmf._data.memory import in_memory
 from fastnmf._data.source import Source
 from fastnmf._data.streamed import StreamedSource
 from fastnmf._extras import require
-from fastnmf._labels import is_instance, labelled
+from fastnmf._labels import in_order, is_instance, labelled
 
 _LARGE_MAP = 2**25  # entries of a memory map, past which it is not copied whole
 
@@ -23,6 +23,8 @@ def open_source(X: Any, mask: Any = None, missing: Any = None) -> Source:
             None if marks is None else np.transpose(marks) for marks in (mask, missing)
         )
     matrix = labelled(X)
+    if is_instance(mask, "pandas", "DataFrame"):
+        mask = in_order(labelled(mask), matrix, "mask")
     source = _choose(matrix.X, mask, missing)
     for labels, length in zip((matrix.row_labels, matrix.column_labels), source.shape, strict=True):
         if labels is not None and labels.shape != (length,):

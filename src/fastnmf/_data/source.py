@@ -14,8 +14,13 @@ class Source(ABC):
     shape: tuple[int, int]
     n_stored: int
     labels = Matrix(None)
-    masked = False
+    n_missing = 0
     in_memory = True
+
+    @property
+    def masked(self) -> bool:
+        """Whether any entry is missing."""
+        return self.n_missing > 0
 
     def __sizeof__(self) -> int:
         """Estimate the bytes, by which joblib decides to send X to a cluster only once."""

@@ -35,7 +35,7 @@ class SparseSource(Source):
             check_shape("missing", missing.shape, X.shape)
             holes.append(_canonical("missing", missing)[0].astype(bool))
         hidden: Any = sum(holes[1:], holes[0]).asformat(matrix.format) if holes else None
-        self.masked = hidden is not None and bool(hidden.count_nonzero())
+        self.n_missing = 0 if hidden is None else hidden.count_nonzero()
         if self.masked:
             matrix = matrix.copy()
             matrix.data[_is_among(matrix, hidden)] = 0
@@ -63,6 +63,7 @@ class SparseSource(Source):
         matrix = self._matrix if columns is None else self._matrix[:, columns]
         matrix = matrix if rows is None else matrix[rows]
         part = copy.copy(self)
+        part.n_missing = self.n_missing and int(np.sum(matrix.data == MISSING))
         part._hold(matrix, float(matrix.data.max(initial=0)))
         return part
 

@@ -85,8 +85,8 @@ def survey(Py_ssize_t m, starts, rows, values):
         if 0 < place < job.X.starts[j + 1]:
             allowed += job.X.rows[place] <= job.X.rows[place - 1]
     highest, _, _, largest = found.max(axis=0)
-    is_valid = found[:, 2].sum() == 0
-    return highest < m, found[:, 1].sum() == allowed, float(largest) if is_valid else np.nan
+    is_in_range, is_valid = highest < m or items == 0, found[:, 2].sum() == 0
+    return is_in_range, found[:, 1].sum() == allowed, float(largest) if is_valid else np.nan
 
 
 cdef void count_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:

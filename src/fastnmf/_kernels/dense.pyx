@@ -21,7 +21,7 @@ from fastnmf._kernels.matrix cimport (
 from fastnmf._kernels.simd cimport LANES, if_less, lane, maximum, real, splat, tiny, total, vec
 from fastnmf._kernels.team cimport run
 from fastnmf._kernels.tile cimport (
-    PANEL, ROWS, TILE, WIDE, add_dots, divide_row, fetch_row, fill, multiply_add,
+    PANEL, ROWS, TILE, WIDE, add_dots, add_rows, divide_row, fetch_row, fill, multiply_add,
 )
 
 import numpy as np
@@ -118,19 +118,6 @@ cdef void gather(Matrix factor, Py_ssize_t panel, vec* out) noexcept nogil:
     for k in range(factor.rows):
         for v in range(WIDE):
             out[k * WIDE + v] = get(factor, k, panel * WIDE + v)
-
-
-cdef inline void add_rows(
-    vec* sums, int rows, const real* weights, Py_ssize_t stride, const vec* block, Py_ssize_t depth,
-    const vec* later,
-) noexcept nogil:
-    cdef vec tile[TILE]
-    cdef int i
-    for i in range(rows * WIDE):
-        tile[i] = sums[i]
-    multiply_add(tile, rows, weights, 1, stride, block, depth, later)
-    for i in range(rows * WIDE):
-        sums[i] = tile[i]
 
 
 cdef void add_block(

@@ -130,7 +130,7 @@ cdef void solve_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* roo
     cdef Lanes s = Lanes(
         v, v + size, v + 2 * size, v + 3 * size, v + 4 * size, v + 5 * size, v + 6 * size
     )
-    cdef vec running, nu, blocked
+    cdef vec running, nu, blocked, mass
     for j in range(first, last):
         begin(&job, &s, size, j)
         running = splat(1)
@@ -140,8 +140,11 @@ cdef void solve_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* roo
             running = blocked + release(&job, &s, size, nu, running - blocked)
             if total(running) == 0:
                 break
+        mass = splat(1 - job.on_simplex)  # a p far larger than G costs the sum its last digits
+        for k in range(size * job.on_simplex):
+            mass += s.h[k]
         for k in range(job.H.rows):
-            put(job.H, k, j, s.h[k])
+            put(job.H, k, j, if_less(splat(0), mass, s.h[k] / mass, splat(1.0 / size)))
 
 
 def solve(H, G, P, constraint=None):

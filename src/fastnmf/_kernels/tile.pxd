@@ -88,3 +88,17 @@ cdef inline void divide_row(vec* out, const vec* x, const vec* y) noexcept nogil
             inverse[i] = splat(1) / pair[i]
     for i in range(WIDE):
         out[i] = x[i] * (inverse[i // 2] * y[i ^ 1])
+
+
+cdef inline void add_rows(
+    vec* sums, int rows, const real* weights, Py_ssize_t stride, const vec* block, Py_ssize_t depth,
+    const vec* later,
+) noexcept nogil:
+    """sums += weights' block, through registers."""
+    cdef vec tile[TILE]
+    cdef int i
+    for i in range(rows * WIDE):
+        tile[i] = sums[i]
+    multiply_add(tile, rows, weights, 1, stride, block, depth, later)
+    for i in range(rows * WIDE):
+        sums[i] = tile[i]

@@ -15,12 +15,21 @@ from fastnmf._options import Options, shared_options
 from fastnmf._result import Fit
 from fastnmf._solvers import volume
 from fastnmf._solvers.base import Solver
-from fastnmf._solvers.snpa import find_outliers
+from fastnmf._solvers.outliers import find_outliers
 from fastnmf._solvers.svd import leading_eigenvalues
 from fastnmf._typing import Array
 
 Constraint = Literal["sum<=1", "sum=1"]
 CONSTRAINTS = ("sum<=1", "sum=1")
+
+
+def _check_range(X: Data, typical: float) -> None:
+    """Refuse an X whose largest entry is so far above the rest that their squares underflow."""
+    if typical < (1e-12 if X.dtype == np.float32 else 1e-60):
+        raise ValueError(
+            f"X has entries near {X.unit:.0e}, too far above the rest to compute with in {X.dtype}:"
+            " if they are fill values, drop their columns"
+        )
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Mixture(Model):
     constraint: str
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
+        _check_range(X, Wt.max() or 1)
         H = volume.encode(X, Wt, np.zeros((len(Wt), X.shape[1])), self.constraint)
         return np.asarray(H, X.dtype)
 
@@ -50,8 +60,15 @@ class VolumeModel(Mixture):
     def screen(self, X: Data, rank: int) -> Data:
         if not 1e-100 < X.unit < 1e100:  # delta is on the scale of X^2
             raise ValueError(f"{self.name} needs X's largest entry between 1e-100 and 1e100")
-        outliers = find_outliers(X, rank) if self.robust else np.zeros(0, bool)
-        return Without(X, ~outliers) if outliers.any() else X
+        if not self.robust or not X.total:
+            return X
+        keep = ~find_outliers(X, rank)
+        if self.constraint == "sum=1":  # a pixel without data would draw a corner to the origin
+            keep &= X.column_sums > 0
+        if keep.all():
+            return X
+        _check_range(X, X.column_sums[keep].max(initial=0) or 1e-300)
+        return Without(X, keep)
 
     def objective(self, X: Data, loss: Array, rank: int) -> Array:
         return super().objective(X, loss, rank) + float(self.lam * rank * 2 * math.log(X.unit))

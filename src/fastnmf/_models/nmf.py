@@ -10,7 +10,7 @@ from fastnmf._loop import fit
 from fastnmf._models.nsnmf import KL_SOLVERS, KLSolverName, WithSolver
 from fastnmf._options import Options, shared_options
 from fastnmf._result import Fit
-from fastnmf._solvers import kl, least_squares
+from fastnmf._solvers import kl, kl_encoding, least_squares
 from fastnmf._solvers.base import Solver
 from fastnmf._solvers.penalty import Penalty
 from fastnmf._typing import Array
@@ -63,7 +63,7 @@ class Plain(WithSolver):
         terms = self.penalty(X, fitted.shape[1]).on_h(Wt, fitted)
         if self.loss == "frobenius":
             return least_squares.encode(X, Wt, terms)
-        return kl.encode(X, Wt, 0, terms)
+        return kl_encoding.encode(X, Wt, 0, terms)
 
 
 @shared_options

@@ -9,7 +9,7 @@ from fastnmf._loop import fit
 from fastnmf._model import Model
 from fastnmf._options import Options, shared_options
 from fastnmf._result import Fit
-from fastnmf._solvers import kl
+from fastnmf._solvers import kl, kl_encoding
 from fastnmf._solvers.base import Solver
 from fastnmf._typing import Array
 
@@ -47,7 +47,7 @@ class Nonsmooth(WithSolver):
         return KL_SOLVERS[self.solver](X, Wt, H, self.theta)
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
-        return kl.encode(X, Wt, self.theta)
+        return kl_encoding.encode(X, Wt, self.theta)
 
     def mix(self, H: Array) -> Array:
         return kl.smooth(H, self.theta)

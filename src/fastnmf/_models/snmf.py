@@ -10,7 +10,7 @@ from fastnmf._loop import fit
 from fastnmf._models.nsnmf import KL_SOLVERS, WithSolver
 from fastnmf._options import Options, shared_options
 from fastnmf._result import Fit
-from fastnmf._solvers import kl
+from fastnmf._solvers import kl_encoding
 from fastnmf._solvers.base import Solver
 from fastnmf._typing import Array
 
@@ -27,7 +27,7 @@ class Shrunk(WithSolver):
         return KL_SOLVERS[self.solver](X, Wt, H, 0, self.alpha)
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
-        return kl.encode(X, Wt, 0, alpha=self.alpha)
+        return kl_encoding.encode(X, Wt, 0, alpha=self.alpha)
 
     def objective(self, X: Data, loss: Array, rank: int) -> Array:
         return super().objective(X, loss + X.total * math.log1p(self.alpha), rank)

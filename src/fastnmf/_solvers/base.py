@@ -1,5 +1,6 @@
 """What the fit loop asks of a solver."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -65,7 +66,8 @@ class Solver(ABC):
         if len(self.losses) < 3:
             return False
         first, second, third = self.losses[-3:]
-        rounding = self.eps * third + self.X.loss_precision * self.size
+        averaging = min(1, 10 / math.sqrt(self.X.n_stored or 1))  # of many entries' errors
+        rounding = self.eps * third + averaging * self.X.loss_precision * self.size
         return max(abs(first - second), abs(second - third)) <= allowance + rounding
 
 

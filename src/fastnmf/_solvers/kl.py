@@ -14,7 +14,7 @@ from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
 from fastnmf._solvers.base import Solver, momentum
-from fastnmf._solvers.penalty import Penalty, Terms, column_penalties
+from fastnmf._solvers.penalty import Penalty
 from fastnmf._typing import Array, Factors
 
 
@@ -51,7 +51,12 @@ class KLSolver(Solver):
         self.theta, self.alpha = theta, alpha
         for factor in (Wt, H):  # multiplication could never leave a zero
             if not factor.all():
-                factor[factor == 0] = 1e-6 * (factor.mean() or 1)
+                level, is_dead = factor.mean() or 1, ~factor.any(axis=1)
+                factor[factor == 0] = 1e-6 * level
+                # A whole component must be large enough to move, and unlike any other.
+                factor[is_dead] = level * np.random.default_rng(0).uniform(
+                    0.05, 0.15, factor[is_dead].shape
+                )
         if X.masked:  # nothing would shrink a row that is wholly missing
             Wt[:, X.T.column_sums == 0] *= 1e-16
         self.B = smooth(H, theta)
@@ -144,20 +149,23 @@ class PerFactor(KLSolver):
         updates.smooth(H, theta, self.B)
 
 
-def _water_fill(theta: float, alpha: float, B: Array, numerator: Array) -> None:
+def water_fill(theta: float, alpha: float, B: Array, numerator: Array) -> None:
+    """Take the exact step in B, given W' R."""
     kernels(B).update_b(B, numerator, theta)
     if alpha:
         B /= 1 + alpha
 
 
-def _shrink(terms: Any, mass: Array | float, H: Array, numerator: Array) -> None:
+def shrink(terms: Any, mass: Array | float, H: Array, numerator: Array) -> None:
+    """Take the exact step in a penalised H, given W' R and the sums of W."""
     kernels(H).update_penalised(H, numerator, terms[0] + mass, terms[1])
 
 
 Update = Callable[[Array, Array], None]
 
 
-def _update_columns(update: Update, Wt: Array, next_Wt: Array | None, X: Data, B: Array) -> Sums:
+def update_columns(update: Update, Wt: Array, next_Wt: Array | None, X: Data, B: Array) -> Sums:
+    """Update B against `Wt`, and return R B' at `next_Wt`, if there is one."""
     update(B, X.ratio_product(Wt, B))
     return () if next_Wt is None else (X.T.ratio_product(B, next_Wt),)
 
@@ -174,7 +182,7 @@ class Accelerated(Multiplicative):
     def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
         super().__init__(X, Wt, H, theta, alpha)
         mass = Wt.sum(axis=1, keepdims=True)
-        H *= mass / (1 + alpha)
+        H *= mass
         Wt /= mass
         kernels(X).smooth(H, theta, self.B)
         self.gain.fill(1 / (1 + alpha))
@@ -194,12 +202,12 @@ class Accelerated(Multiplicative):
         kernels(self.X).extrapolate(self.B, self.last_B, beta, self.lift)
         Wt, next_Wt = self.last_Wt, self.Wt = self.Wt, self.last_Wt
         self.B, self.last_B = self.last_B, self.B
-        work = partial(_update_columns, self.b_update(Wt), Wt, next_Wt)
+        work = partial(update_columns, self.b_update(Wt), Wt, next_Wt)
         return self.update_w(*self.X.over_columns(work, self.B))
 
     def b_update(self, Wt: Array) -> Update:
         """Return the function that updates columns of B, given their W' R."""
-        return partial(_water_fill, self.theta, self.alpha)
+        return partial(water_fill, self.theta, self.alpha)
 
     def update_w(self, numerator: Array) -> None:
         """Take the exact step in W, given R B'."""
@@ -232,10 +240,10 @@ class Penalised(Accelerated):
         self.penalty = penalty
 
     def b_update(self, Wt: Array) -> Update:
-        return partial(_shrink, self.penalty.on_h(Wt, self.B), Wt.sum(axis=1))
+        return partial(shrink, self.penalty.on_h(Wt, self.B), Wt.sum(axis=1))
 
     def update_w(self, numerator: Array) -> None:
-        _shrink(self.penalty.T.on_h(self.B, self.Wt), self.B.sum(axis=1), self.Wt, numerator)
+        shrink(self.penalty.T.on_h(self.B, self.Wt), self.B.sum(axis=1), self.Wt, numerator)
 
     def loss(self) -> float:
         return super().loss() + self.penalty.value(self.Wt, self.B)
@@ -246,51 +254,3 @@ class Penalised(Accelerated):
             Wt /= mass
             B *= mass
         return super().check()
-
-
-def _first_guess(X: Data, Wt: Array, theta: float) -> Array:
-    """Return S H for a rough least-squares H, with each row of X weighted as a count would be."""
-    At, H = smooth(Wt, theta), np.tile(X.column_sums / len(Wt), (len(Wt), 1))
-    shares = At.mean(axis=0)
-    weighted = At / (shares + 1e-6 * shares.mean())
-    descend = _kernels.load("hals", X.dtype).descend
-    descend(H, H.copy(), weighted @ At.T, X.product(weighted), 15, 0)
-    H += 0.03 / len(Wt) * X.column_sums
-    return smooth(H, theta)
-
-
-def encode(
-    X: Data,
-    Wt: Array,
-    theta: float,
-    terms: Terms = None,
-    alpha: float = 0,
-) -> Array:
-    """Return the H that minimises D(X, W S H) and a penalty's terms, for a normalised W.
-
-    Each column has its own start, momentum and stop, so it does not depend on the others.
-    """
-    rank, n = len(Wt), X.shape[1]
-    if not Wt.any():
-        return np.zeros((rank, n), X.dtype)
-    update = partial(_shrink, terms, 1) if terms else partial(_water_fill, theta, alpha)
-    B = _first_guess(X, Wt, theta)
-    last, best = B.copy(), B.copy()
-    run_length, losses, active = np.zeros(n, X.dtype), np.full(n, np.inf), X.column_sums > 0
-    for _ in range(100):
-        for _ in range(Solver.window):
-            kernels(X).extrapolate(B, last, momentum(run_length), 0)
-            B, last, run_length = last, B, run_length + 1
-            X.over_columns(partial(_update_columns, update, Wt, None), B)
-        previous, losses = losses, X.column_losses("kl", Wt, B)
-        losses += column_penalties(terms, B)
-        if alpha:
-            losses += alpha * B.sum(axis=0) - X.column_sums * math.log1p(alpha)
-        np.copyto(best, B, where=active)
-        run_length[losses > previous] = 0
-        active &= abs(previous - losses) > 1e-4 * np.maximum(losses, 1e-8 * X.column_sums)
-        if not active.any():
-            break
-    H = unsmooth(best, theta)
-    H[:, X.column_sums == 0] = 0
-    return H

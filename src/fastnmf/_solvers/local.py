@@ -10,7 +10,7 @@ import numpy as np
 
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
-from fastnmf._solvers import kl
+from fastnmf._solvers import kl, kl_encoding
 from fastnmf._typing import Array
 
 
@@ -42,18 +42,17 @@ class Local(kl.KLSolver):
         (numerator,) = self.X.over_columns(partial(_sweep, self.Wt), self.H)
         kl.kernels(self.X).update_w(self.Wt, numerator)
 
-    def has_converged(self, tol: float) -> bool:
-        return self.is_still(tol * self.losses[-1])  # there is no plateau to wait out
-
     def conclude(self, loss: float) -> float:
-        self.H[:] = kl.encode(self.X, self.Wt, 0) if self.refit else _published(self.X, self.H)
+        self.H[:] = (
+            kl_encoding.encode(self.X, self.Wt, 0) if self.refit else _published(self.X, self.H)
+        )
         return self.loss()
 
 
 def encode(X: Data, Wt: Array, refit: bool) -> Array:
     """Return the H that a fit would end on, for this W."""
     if refit:
-        return kl.encode(X, Wt, 0)
+        return kl_encoding.encode(X, Wt, 0)
     H = np.tile(X.column_sums / len(Wt), (len(Wt), 1))
     for _ in range(50):  # the root halves the error each time
         X.over_columns(partial(_update_h, Wt), H)

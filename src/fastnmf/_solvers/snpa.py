@@ -1,5 +1,6 @@
-"""The successive nonnegative projection algorithm (Gillis 2014), and outliers that mislead it."""
+"""The successive nonnegative projection algorithm (Gillis 2014)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._typing import Array
+
+Veto = Callable[[int, Array], Array]
 
 
 class Corners(NamedTuple):
@@ -19,11 +22,11 @@ class Corners(NamedTuple):
     history: list[float]  # their sum, before the first column and after each
 
 
-def snpa(X: Data, rank: int, constraint: str = "sum<=1", suspects: Array | None = None) -> Corners:
+def snpa(X: Data, rank: int, constraint: str = "sum<=1", veto: Veto | None = None) -> Corners:
     """Take the column that is fitted worst, refit all to those taken, and repeat.
 
-    Once every column is fitted exactly, the largest that were not yet taken follow. Any
-    `suspects` are passed over, and columns that stand alone are added to them.
+    Once every column is fitted exactly, the largest that were not yet taken follow.
+    ``veto(step, errors)`` marks columns to pass over.
     """
     m, n = X.shape
     indices, Wt = np.zeros(rank, np.int64), np.zeros((rank, m))
@@ -33,9 +36,8 @@ def snpa(X: Data, rank: int, constraint: str = "sum<=1", suspects: Array | None 
     rounding = max(100 * X.loss_precision, 1e-22) * norms.max()
     for k in range(rank):
         score = np.where(errors > rounding, errors, 0)
-        if suspects is not None:
-            suspects |= score > 2 * _crowd(score)
-            score[suspects] = -0.5
+        if veto:
+            score[veto(k, score)] = -0.5
         score[indices[:k]] = -1
         tied = np.flatnonzero(score >= min(score.max() * (1 - 2e-6), score.max()))
         indices[k] = tied[norms[tied].argmax()]
@@ -57,37 +59,3 @@ def _refit(X: Data, Wt: Array, H: Array, P: Array, constraint: str) -> Array:
         return np.maximum(errors, 0, out=errors)
     # That sum is free, but cancels as the fit gets close.
     return X.column_losses("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
-
-
-def _crowd(values: Array) -> Array:
-    """Return the largest value along the last axis, once a few have been left out."""
-    n = values.shape[-1]
-    place = n - 1 - max(n // 200, min(5, n // 40))
-    return np.partition(values, place)[..., place]
-
-
-def find_outliers(X: Data, rank: int) -> Array:
-    """Mark the few columns that lie far outside the hull of the rest.
-
-    SNPA runs without the columns that stand alone: those much farther out than the crowd, and
-    then any corner that the crowd makes little use of. A lone pure column is among them. It
-    differs from an outlier in that taking it fits the crowd much better.
-    """
-    suspects = np.zeros(X.shape[1], bool)
-    for _ in range(4):
-        corners = snpa(X, rank, suspects=suspects)
-        errors, mean_square = corners.errors, corners.history[0] / X.shape[1]
-        unused = corners.indices[[_crowd(row) < 0.3 for row in corners.H]]
-        del corners
-        if not len(unused):
-            break
-        suspects[unused] = True
-    if suspects.any() and 4 * _crowd_error(plain := snpa(X, rank).errors) < _crowd_error(errors):
-        errors = plain
-    # It takes three times the crowd's distance to call for outliers at all, and then twice.
-    fence = max(4 * _crowd(errors), 0.04 * mean_square)
-    return np.asarray((errors > fence) & (errors.max() > 9 * _crowd(errors)))
-
-
-def _crowd_error(errors: Array) -> float:
-    return float(errors[errors <= _crowd(errors)].sum())

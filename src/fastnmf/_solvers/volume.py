@@ -12,6 +12,7 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
+from fastnmf._data.subset import Without
 from fastnmf._solvers.base import Solver, momentum
 from fastnmf._typing import Array, Factors
 
@@ -39,6 +40,8 @@ def _encode(Wt: Array, constraint: str | None, X: Data, H: Array) -> Sums:
 def _sweep(Wt: Array, constraint: str, explicit: bool, X: Data, H: Array) -> Sums:
     """Solve H, and return H X', H H' and, if it is asked for, the explicit |X - W H|^2."""
     _encode(Wt, constraint, X, H)
+    if isinstance(X, Without):
+        H[:, ~X.keep] = 0
     rounded = np.asarray(H, X.dtype)
     error = X.loss("squared", np.asarray(Wt, X.dtype), rounded) if explicit else 0.0
     return np.asarray(X.T.product(rounded), np.float64), H @ H.T, error

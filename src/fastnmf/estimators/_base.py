@@ -205,7 +205,11 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Return X as features x samples. Its entries are left for the function to check."""
         if is_instance(X, "pandas", "DataFrame"):
             matrix = labelled(X)
-        elif np.ma.isMaskedArray(X) or _is_numeric_matrix(X):
+        elif is_instance(X, "anndata", "AnnData"):
+            matrix = labelled(X).T
+        elif is_instance(X, "zarr", "Array") or is_instance(X, "h5py", "Dataset"):
+            raise TypeError("X would be read whole: pass dask.array.from_array(X), or X[:]")
+        elif np.ma.isMaskedArray(X) or _is_numeric_matrix(X) or hasattr(X, "__dask_graph__"):
             matrix = Matrix(X)
         else:  # to be converted, or refused in scikit-learn's words
             matrix = Matrix(check_array(X, accept_sparse=True, ensure_all_finite=False))

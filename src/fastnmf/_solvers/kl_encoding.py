@@ -1,0 +1,61 @@
+"""The H that minimises the KL divergence for a fixed W."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from fastnmf import _kernels
+from fastnmf._data import Data
+from fastnmf._solvers.base import Solver, momentum
+from fastnmf._solvers.kl import kernels, shrink, smooth, unsmooth, update_columns, water_fill
+from fastnmf._solvers.penalty import Terms, column_penalties
+from fastnmf._typing import Array
+
+
+def _first_guess(X: Data, Wt: Array, theta: float) -> Array:
+    """Return S H for a rough least-squares H, with each row of X weighted as a count would be."""
+    At, H = smooth(Wt, theta), np.tile(X.column_sums / len(Wt), (len(Wt), 1))
+    shares = At.mean(axis=0)
+    weighted = At / (shares + 1e-6 * shares.mean())
+    descend = _kernels.load("hals", X.dtype).descend
+    descend(H, H.copy(), weighted @ At.T, X.product(weighted), 15, 0)
+    H += 0.03 / len(Wt) * X.column_sums
+    return smooth(H, theta)
+
+
+def encode(
+    X: Data,
+    Wt: Array,
+    theta: float,
+    terms: Terms = None,
+    alpha: float = 0,
+) -> Array:
+    """Return the H that minimises D(X, W S H) and a penalty's terms, for a normalised W.
+
+    Each column has its own start, momentum and stop, so it does not depend on the others.
+    """
+    rank, n = len(Wt), X.shape[1]
+    if not Wt.any():
+        return np.zeros((rank, n), X.dtype)
+    update = partial(shrink, terms, 1) if terms else partial(water_fill, theta, alpha)
+    B = _first_guess(X, Wt, theta)
+    last, best = B.copy(), B.copy()
+    run_length, losses, active = np.zeros(n, X.dtype), np.full(n, np.inf), X.column_sums > 0
+    for _ in range(100):
+        for _ in range(Solver.window):
+            kernels(X).extrapolate(B, last, momentum(run_length), 0)
+            B, last, run_length = last, B, run_length + 1
+            X.over_columns(partial(update_columns, update, Wt, None), B)
+        previous, losses = losses, X.column_losses("kl", Wt, B)
+        losses += column_penalties(terms, B)
+        if alpha:
+            losses += alpha * B.sum(axis=0) - X.column_sums * math.log1p(alpha)
+        np.copyto(best, B, where=active)
+        run_length[losses > previous] = 0
+        active &= abs(previous - losses) > 1e-4 * np.maximum(losses, 1e-8 * X.column_sums)
+        if not active.any():
+            break
+    H = unsmooth(best, theta)
+    H[:, X.column_sums == 0] = 0
+    return H
