@@ -1,5 +1,6 @@
 """Fits on worker processes, on loopback."""
 
+import itertools
 import os
 import signal
 import time
@@ -11,7 +12,7 @@ import pytest
 import scipy.sparse
 import zarr
 from distributed import Client, LocalCluster, get_task_stream
-from helpers import assert_close, counts
+from helpers import MODELS, assert_close, counts
 
 import fastnmf
 from fastnmf._cli import main
@@ -66,23 +67,38 @@ def test_blocks_are_made_once_and_an_iteration_is_one_round_trip(client):
         with get_task_stream() as stream:
             fastnmf.nsnmf(da.from_array(X, (-1, 75)), 3, **MU | {"max_iter": max_iter})
         names = [str(task["key"]) for task in stream.data]
-        return [sum(name.startswith(kind) for name in names) for kind in ("_prepare", "_call")]
+        return [
+            sum(name.startswith(kind) for name in names)
+            for kind in ("_prepare", ("_call", "_advance"))
+        ]
 
     (made, calls), (made_again, more_calls) = count_tasks(2), count_tasks(7)
     assert (made, made_again, more_calls - calls) == (4, 4, 4 * 5)
 
 
-def test_a_killed_worker_changes_nothing(client):
-    def kill_one(fit):
-        if fit.n_iter == 10:
+def test_a_killed_worker_changes_nothing(client, monkeypatch):
+    checks = itertools.count(1)
+
+    def kill_one(*_):
+        if next(checks) == 2:  # H has been on the workers alone for 20 iterations
             held = client.has_what()
             victim = max(held, key=lambda worker: len(held[worker]))
             os.kill(client.run(os.getpid)[victim], signal.SIGKILL)
 
     lazy = da.from_array(X, (-1, 75))
-    assert np.array_equal(
-        fastnmf.nsnmf(lazy, 3, callback=kill_one, **MU).H, fastnmf.nsnmf(lazy, 3, **MU).H
-    )
+    expected = fastnmf.nsnmf(lazy, 3, **MU)
+    monkeypatch.setattr("fastnmf._progress.Progress.advance", kill_one)
+    assert np.array_equal(fastnmf.nsnmf(lazy, 3, **MU).H, expected.H)
+    assert next(checks) > 2
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "per-factor" not in name])
+def test_parts_held_on_the_workers_survive_callbacks_and_checkpoints(client, name, monkeypatch):
+    monkeypatch.setattr("fastnmf._data.blocks._LONGEST_HOLD", 7)
+    options = {"max_iter": 12, "tol": 0, "random_state": 0, "callback": lambda fit: None}
+    fit, expected = (MODELS[name](A, 2, **options) for A in (da.from_array(X, (-1, 150)), X))
+    assert_close(fit.reconstruct(), expected.reconstruct(), 1e-8)
+    assert_close(fit.history, expected.history, 1e-8)
 
 
 @pytest.mark.parametrize("event", [ValueError, KeyboardInterrupt])

@@ -4,6 +4,7 @@ import itertools
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -12,18 +13,21 @@ from distributed import Client, LocalCluster, wait
 
 import fastnmf
 from benchmarks.compare.harness import in_new_process, note, report
+from fastnmf._progress import Progress
 
 RANK = 20
 
 
-def per_iteration(X, count=30, mark=time.perf_counter, **options):
-    """What `mark` grows by in one iteration, with its share of the checks but without set-up."""
+def per_iteration(X, **options):
+    """The seconds and loopback bytes of an iteration, with its share of a check."""
     marks = []
-    for max_iter in (1, 1 + count):
-        begin = mark()
-        fastnmf.nsnmf(X, RANK, solver="mu", max_iter=max_iter, tol=0, random_state=0, **options)
-        marks.append(mark() - begin)
-    return (marks[1] - marks[0]) / count
+
+    def mark(self, steps):
+        marks.append((time.perf_counter(), loopback_bytes()))
+
+    with mock.patch.object(Progress, "advance", mark):  # a callback would fetch the factors
+        fastnmf.nsnmf(X, RANK, solver="mu", max_iter=30, tol=0, random_state=0, **options)
+    return np.subtract(marks[2], marks[0]) / 20
 
 
 def dask_array_loop(X, W, H, theta=0.5):
@@ -45,23 +49,23 @@ def loopback_bytes():
 
 def cluster():
     shape, rng = (2000, 250000), np.random.default_rng(0)
-    in_memory = per_iteration(rng.random(shape), 20, n_threads=2)
+    in_memory = per_iteration(rng.random(shape), n_threads=2)[0]
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     # Even without a dashboard, the scheduler would listen on port 8787 of every interface.
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers, Client(workers):
         X = da.random.default_rng(0).random(shape, chunks=(-1, 4000))
-        ours = per_iteration(X, 20)
+        ours, traffic = per_iteration(X)
         report("an iteration, 4 GB on two workers", ours, "in memory", in_memory, 0.75)
-        note("its messages", f"{per_iteration(X, 10, loopback_bytes) / 1e6:.0f} MB")
+        note("its messages", f"{traffic / 1e6:.1f} MB")
         tiny = da.random.default_rng(0).random((40, 800), chunks=(-1, 100))
-        note("an iteration on 8 tiny blocks", f"{1e3 * per_iteration(tiny):.1f}")
+        note("an iteration on 8 tiny blocks", f"{1e3 * per_iteration(tiny)[0]:.1f}")
         wait(X := X.persist())
         loop = dask_array_loop(X, rng.random((shape[0], RANK)), rng.random((RANK, shape[1])))
         next(loop)
         begin = time.perf_counter()
-        list(itertools.islice(loop, 3))
-        peer = (time.perf_counter() - begin) / 3
+        list(itertools.islice(loop, 2))
+        peer = (time.perf_counter() - begin) / 2
         report("an iteration, 4 GB on two workers", ours, "dask.array", peer, 3)
 
 
@@ -73,7 +77,10 @@ def out_of_core():
         for start in range(0, len(X), len(rows)):
             X[start : start + len(rows)] = rows
         del X
-        for name, wrap in [("memory map", "X"), ("Dask", "da.from_array(Reader(), (4000, -1))")]:
+        for name, wrap in [
+            ("memory map", "X"),
+            ("Dask", "da.from_array(Reader(), (4000, -1), name=False)"),
+        ]:
             peak = in_new_process(_MEASURE.format(path=str(path), wrap=wrap))
             note(f"a 6 GB file, {name}", f"{peak / 1e9:.2f} GB that is not file cache")
 

@@ -89,14 +89,20 @@ class Data(ABC):
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
         """Return each column's KL divergence or squared error against Y, in float64."""
 
-    def over_columns(self, work: ColumnWork, *arrays: Array) -> Sums:
+    def over_columns(self, work: ColumnWork, *arrays: Array, hold: bool = False) -> Sums:
         """Call ``work(block, *parts)`` on blocks of whole columns, and add up what it returns.
 
         The parts are the block's columns of `arrays`, and `work` may overwrite them. A solver
         that updates H and multiplies by the result in one call reads X once, or makes one round
         trip to where X is. `work` must be picklable.
+
+        With `hold`, the parts may stay where X is for the next such call. Until `fetch`, or any
+        other operation, the caller must then neither read nor write `arrays`.
         """
         return work(self, *arrays)
+
+    def fetch(self) -> None:  # noqa: B027
+        """Bring the arrays that `over_columns` holds up to date, and stop holding them."""
 
     @property
     def loss_precision(self) -> float:

@@ -16,7 +16,10 @@ from fastnmf._data.source import Source
 from fastnmf._typing import Array
 
 Cell: TypeAlias = tuple[int, int]
+Arguments: TypeAlias = dict[Cell, tuple[Any, ...]]
 Results: TypeAlias = dict[Any, Any]
+
+_LONGEST_HOLD = 100  # calls, which is how many a lost worker's parts can take to make again
 
 
 class Band(NamedTuple):
@@ -52,9 +55,22 @@ def merge(results: Results, part: Results) -> None:
 class Pool(ABC):
     """Where the blocks are, and how to run a task on each."""
 
+    can_hold = False
+    steps_held = 0
+
     @abstractmethod
-    def run(self, task: Callable[..., Results], arguments: dict[Cell, tuple[Any, ...]]) -> Results:
+    def run(self, task: Callable[..., Results], arguments: Arguments) -> Results:
         """Call ``task(block, *arguments[cell])`` for each cell, and merge the results."""
+
+    def advance(
+        self, task: Callable[..., tuple[Results, Results]], arguments: Arguments
+    ) -> Results:
+        """Run a task that also returns a state. That stays, as the next task's last argument."""
+        raise NotImplementedError
+
+    def collect(self) -> Results:
+        """Return the merged states, and forget them."""
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027
         """Let go of the blocks."""
@@ -117,6 +133,7 @@ class Blocks(Data):
     def __init__(self, source: BlockSource, pool: Pool) -> None:
         self.shape, self.dtype, self.n_stored = source.shape, source.dtype, source.n_stored
         self._bands, self._pool = (source.rows, source.columns), pool
+        self._held: dict[int, Array] = {}  # by id: the arrays whose parts the pool holds
         cells = itertools.product(range(len(source.rows)), range(len(source.columns)))
         found = pool.run(_survey, dict.fromkeys(cells, ()))
         if errors := found["errors"]:
@@ -131,13 +148,19 @@ class Blocks(Data):
     def _axes(self) -> tuple[list[Band], list[Band]]:
         return self._bands[::-1] if self.transposed else self._bands
 
-    def _run(self, work: Callable[..., Results], parts: Callable[[Band, Band], Any]) -> Results:
-        """Call ``work(block, j, *parts(row, column))`` on each block, of the j-th column band."""
-        arguments = {
+    def _task(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(_visit, self.unit, self.transposed, work)
+
+    def _arguments(self, parts: Callable[[Band, Band], Any]) -> Arguments:
+        """Return (j, *parts(row, column)) for each block, where j numbers the column bands."""
+        return {
             (j, i) if self.transposed else (i, j): (j, *parts(row, column))
             for (i, row), (j, column) in itertools.product(*map(enumerate, self._axes))
         }
-        return self._pool.run(partial(_visit, self.unit, self.transposed, work), arguments)
+
+    def _run(self, work: Callable[..., Results], parts: Callable[[Band, Band], Any]) -> Results:
+        self.fetch()
+        return self._pool.run(self._task(work), self._arguments(parts))
 
     def _gather(self, results: Results, out: Array, slot: int = 0) -> Array:
         for j, column in enumerate(self._axes[1]):
@@ -155,13 +178,30 @@ class Blocks(Data):
         results = self._run(partial(_losses, loss), lambda row, column: (row.of(Wt), column.of(H)))
         return self._gather(results, np.empty(self.shape[1]))
 
-    def over_columns(self, work: ColumnWork, *arrays: Array) -> Sums:
+    def over_columns(self, work: ColumnWork, *arrays: Array, hold: bool = False) -> Sums:
         if len(self._axes[0]) > 1:  # no block holds a whole column
             return work(self, *arrays)
-        results = self._run(partial(_columns, work), lambda _, column: map(column.of, arrays))
-        for slot, array in enumerate(arrays):
-            self._gather(results, array, slot)
+        hold &= self._pool.can_hold and not self.transposed
+        if not hold or self._pool.steps_held >= _LONGEST_HOLD:
+            self.fetch()
+        fresh = {id(array): array for array in arrays if id(array) not in self._held}
+        task = self._task(partial(_columns, work, list(map(id, arrays))))
+        parts = self._arguments(lambda _, band: [{key: band.of(A) for key, A in fresh.items()}])
+        if hold:
+            self._held.update(fresh)
+            results = self._pool.advance(task, parts)
+        else:
+            results = self._pool.run(partial(_at_once, task), parts)
+            for key, array in fresh.items():
+                self._gather(results, array, key)
         return tuple(value for key, value in results.items() if key[0] == "sum")
+
+    def fetch(self) -> None:
+        if self._held:
+            results, upright = self._pool.collect(), self.T if self.transposed else self
+            while self._held:
+                key, array = self._held.popitem()
+                upright._gather(results, array, key)
 
     def close(self) -> None:
         self._pool.close()
@@ -175,8 +215,8 @@ def _survey(block: Data | EntryError) -> Results:
 
 
 def _visit(
-    unit: float, transposed: bool, work: Callable[..., Results], block: Data, *parts: Any
-) -> Results:
+    unit: float, transposed: bool, work: Callable[..., Any], block: Data, *parts: Any
+) -> Any:
     block.rescale(unit)
     # A task may run again, so it works on copies. They are also aligned, as messages may not be.
     work, parts = copy.deepcopy((work, parts))
@@ -191,6 +231,15 @@ def _losses(loss: Loss, X: Data, j: int, Wt: Array, H: Array) -> Results:
     return {(j, 0): X.column_losses(loss, Wt, H)}
 
 
-def _columns(work: ColumnWork, X: Data, j: int, *arrays: Array) -> Results:
-    sums = {("sum", slot): value for slot, value in enumerate(X.over_columns(work, *arrays))}
-    return sums | {(j, slot): array for slot, array in enumerate(arrays)}
+def _columns(
+    work: ColumnWork, keys: list[int], X: Data, j: int, fresh: dict[int, Array], *held: Results
+) -> tuple[Results, Results]:
+    """Return the sums, and this block's parts of all arrays: fresh ones, and any that are held."""
+    parts = {(j, key): part for key, part in fresh.items()} | (held[0] if held else {})
+    sums = X.over_columns(work, *(parts[j, key] for key in keys))
+    return {("sum", slot): value for slot, value in enumerate(sums)}, parts
+
+
+def _at_once(task: Callable[..., tuple[Results, Results]], *arguments: Any) -> Results:
+    sums, parts = task(*arguments)
+    return sums | parts

@@ -158,7 +158,7 @@ class Dense(Data):
             found = self._panels[rows].reshape(len(indices), -1)[:, :long]
         return np.asarray(np.maximum(found, 0))
 
-    def over_columns(self, work: ColumnWork, *arrays: Array) -> Sums:
+    def over_columns(self, work: ColumnWork, *arrays: Array, hold: bool = False) -> Sums:
         if self._panels.nbytes < 4 * _BLOCK_BYTES or not self._columns_are_long:
             return work(self, *arrays)
         (short, long), width = self.shape, self._panels.shape[1]

@@ -4,7 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from fastnmf._checks import check_layout
-from fastnmf._data.blocks import Band, BlockSource, Cell, Pool, Results, bands, merge, prepare
+from fastnmf._data.blocks import (
+    Arguments,
+    Band,
+    BlockSource,
+    Cell,
+    Pool,
+    Results,
+    bands,
+    merge,
+    prepare,
+)
 
 _BLOCK = 2**20  # entries: a block stays in cache from its packing to its use
 
@@ -31,7 +41,7 @@ class _Stream(Pool):
     def __init__(self, source: BlockSource, cells: dict[Cell, tuple[Band, Band]]) -> None:
         self._source, self._cells = source, cells
 
-    def run(self, task: Callable[..., Results], arguments: dict[Cell, tuple[Any, ...]]) -> Results:
+    def run(self, task: Callable[..., Results], arguments: Arguments) -> Results:
         results: Results = {}
         for cell, parts in arguments.items():
             row, column = self._cells[cell]

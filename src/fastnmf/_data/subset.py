@@ -33,10 +33,13 @@ class Without(Data):
     def loss(self, loss: Loss, Wt: Array, H: Array) -> float:
         return float(self.column_losses(loss, Wt, H).sum())
 
-    def over_columns(self, work: ColumnWork, *arrays: Array) -> Sums:
+    def over_columns(self, work: ColumnWork, *arrays: Array, hold: bool = False) -> Sums:
         if self.transposed:
             return work(self, *arrays)
-        return self._X.over_columns(partial(_on_kept, work), *arrays, self.keep)
+        return self._X.over_columns(partial(_on_kept, work), *arrays, self.keep, hold=hold)
+
+    def fetch(self) -> None:
+        self._X.fetch()
 
 
 def _on_kept(work: ColumnWork, X: Data, *arrays: Array) -> Sums:

@@ -43,8 +43,14 @@ def unsmooth(B: Array, theta: float) -> Array:
     return H
 
 
+def _loss(Wt: Array, alpha: float, X: Data, B: Array) -> Sums:
+    return (X.loss("kl", Wt, B) + (alpha and alpha * B.sum(dtype=float)),)
+
+
 class KLSolver(Solver):
     """What the KL solvers share. SNMF's `alpha` adds alpha sum(H) to the loss."""
+
+    hold = True  # whether H and B are touched only through `over_columns`
 
     def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
         super().__init__(X, Wt, H)
@@ -67,10 +73,9 @@ class KLSolver(Solver):
 
     def loss(self) -> float:
         """Return the objective, less the sum(X) log(1 + alpha) that no fit can avoid."""
-        loss = self.X.loss("kl", self.Wt, self.B)
-        if self.alpha:
-            loss += self.alpha * self.B.sum(dtype=float) - self.size * math.log1p(self.alpha)
-        return loss
+        constant = self.alpha and self.size * math.log1p(self.alpha)
+        (loss,) = self.X.over_columns(partial(_loss, self.Wt, self.alpha), self.B, hold=self.hold)
+        return float(loss - constant)
 
     def has_converged(self, tol: float) -> bool:
         # A random start first settles on the best rank-one fit, a saddle, and leaves it slowly.
@@ -91,6 +96,7 @@ class KLSolver(Solver):
         return X.loss("kl", w, h)
 
     def factors(self) -> Factors:
+        self.X.fetch()
         return self.clear_empty(*super().factors())
 
 
@@ -111,7 +117,8 @@ class Multiplicative(KLSolver):
 
     def step(self) -> None:
         work = partial(_multiply, self.Wt, self.gain, self.theta)
-        kernels(self.X).update_w(self.Wt, *self.X.over_columns(work, self.H, self.B))
+        (numerator,) = self.X.over_columns(work, self.H, self.B, hold=True)
+        kernels(self.X).update_w(self.Wt, numerator)
         self.gain.fill(1 / (1 + self.alpha))
 
 
@@ -122,7 +129,7 @@ class PerFactor(KLSolver):
     rank-one terms. The storage holds the terms outside a small group, and a sweep is O(m n rank).
     """
 
-    group = 3
+    group, hold = 3, False
 
     def step(self) -> None:
         X, Wt, H, theta, updates = self.X, self.Wt, self.H, self.theta, kernels(self.X)
@@ -164,10 +171,25 @@ def shrink(terms: Any, mass: Array | float, H: Array, numerator: Array) -> None:
 Update = Callable[[Array, Array], None]
 
 
-def update_columns(update: Update, Wt: Array, next_Wt: Array | None, X: Data, B: Array) -> Sums:
-    """Update B against `Wt`, and return R B' at `next_Wt`, if there is one."""
-    update(B, X.ratio_product(Wt, B))
-    return () if next_Wt is None else (X.T.ratio_product(B, next_Wt),)
+def leap(
+    update: Update,
+    Wt: Array,
+    next_Wt: Array | None,
+    lift: float,
+    beta: Any,
+    X: Data,
+    B: Array,
+    new: Array,
+) -> Sums:
+    """Overwrite `new`, the B before this one, with the next. Return R B' at any `next_Wt`."""
+    kernels(X).extrapolate(B, new, beta, lift)
+    update(new, X.ratio_product(Wt, new))
+    return () if next_Wt is None else (X.T.ratio_product(new, next_Wt),)
+
+
+def _copy(X: Data, source: Array, target: Array) -> Sums:
+    target[:] = source
+    return ()
 
 
 class Accelerated(Multiplicative):
@@ -199,11 +221,11 @@ class Accelerated(Multiplicative):
         beta = momentum(self.run_length)
         self.run_length += 1
         kernels(self.X).extrapolate(self.Wt, self.last_Wt, beta, self.lift)
-        kernels(self.X).extrapolate(self.B, self.last_B, beta, self.lift)
         Wt, next_Wt = self.last_Wt, self.Wt = self.Wt, self.last_Wt
+        work = partial(leap, self.b_update(Wt), Wt, next_Wt, self.lift, beta)
+        (numerator,) = self.X.over_columns(work, self.B, self.last_B, hold=self.hold)
         self.B, self.last_B = self.last_B, self.B
-        work = partial(update_columns, self.b_update(Wt), Wt, next_Wt)
-        return self.update_w(*self.X.over_columns(work, self.B))
+        return self.update_w(numerator)
 
     def b_update(self, Wt: Array) -> Update:
         """Return the function that updates columns of B, given their W' R."""
@@ -223,17 +245,19 @@ class Accelerated(Multiplicative):
         # It costs about lift sqrt(loss size), and so is kept under the progress being made.
         self.lift = min(self.most_lift, progress / (math.sqrt(abs(loss) * self.size) or 1))
         if loss <= self.best_loss:
-            self.best_loss, self.best_Wt[:], self.best_B[:] = loss, self.Wt, self.B
+            self.best_loss, self.best_Wt[:] = loss, self.Wt
+            self.X.over_columns(_copy, self.B, self.best_B, hold=self.hold)
         return self.best_loss
 
     def factors(self) -> Factors:
+        self.X.fetch()
         return self.clear_empty(self.best_Wt.copy(), unsmooth(self.best_B, self.theta))
 
 
 class Penalised(Accelerated):
     """KL NMF with a penalty. W is free while it runs, and is normalised at each check."""
 
-    plain_steps = 0
+    plain_steps, hold = 0, False
 
     def __init__(self, X: Data, Wt: Array, H: Array, penalty: Penalty) -> None:
         super().__init__(X, Wt, H, 0)

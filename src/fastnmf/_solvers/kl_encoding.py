@@ -7,8 +7,9 @@ import numpy as np
 
 from fastnmf import _kernels
 from fastnmf._data import Data
+from fastnmf._data.base import Sums
 from fastnmf._solvers.base import Solver, momentum
-from fastnmf._solvers.kl import kernels, shrink, smooth, unsmooth, update_columns, water_fill
+from fastnmf._solvers.kl import Update, leap, shrink, smooth, unsmooth, water_fill
 from fastnmf._solvers.penalty import Terms, column_penalties
 from fastnmf._typing import Array
 
@@ -22,6 +23,14 @@ def _first_guess(X: Data, Wt: Array, theta: float) -> Array:
     descend(H, H.copy(), weighted @ At.T, X.product(weighted), 15, 0)
     H += 0.03 / len(Wt) * X.column_sums
     return smooth(H, theta)
+
+
+def _window(update: Update, Wt: Array, X: Data, B: Array, last: Array, run_length: Array) -> Sums:
+    for _ in range(Solver.window):  # an even number, so B ends in its own array
+        leap(update, Wt, None, 0, momentum(run_length), X, B, last)
+        B, last = last, B
+        run_length += 1
+    return ()
 
 
 def encode(
@@ -43,10 +52,7 @@ def encode(
     last, best = B.copy(), B.copy()
     run_length, losses, active = np.zeros(n, X.dtype), np.full(n, np.inf), X.column_sums > 0
     for _ in range(100):
-        for _ in range(Solver.window):
-            kernels(X).extrapolate(B, last, momentum(run_length), 0)
-            B, last, run_length = last, B, run_length + 1
-            X.over_columns(partial(update_columns, update, Wt, None), B)
+        X.over_columns(partial(_window, update, Wt), B, last, run_length)
         previous, losses = losses, X.column_losses("kl", Wt, B)
         losses += column_penalties(terms, B)
         if alpha:

@@ -39,10 +39,11 @@ class Local(kl.KLSolver):
         self.refit, self.B = refit, self.H
 
     def step(self) -> None:
-        (numerator,) = self.X.over_columns(partial(_sweep, self.Wt), self.H)
+        (numerator,) = self.X.over_columns(partial(_sweep, self.Wt), self.H, hold=True)
         kl.kernels(self.X).update_w(self.Wt, numerator)
 
     def conclude(self, loss: float) -> float:
+        self.X.fetch()
         self.H[:] = (
             kl_encoding.encode(self.X, self.Wt, 0) if self.refit else _published(self.X, self.H)
         )

@@ -85,7 +85,7 @@ class MinVol(Solver):
         # |X|^2 - 2 <W, X H'> + <W'W, H H'> is free, but cancels as the fit gets close.
         explicit = self.error < 1e8 * self.eps * self.size
         sweep = partial(_sweep, Wt, self.constraint, explicit)
-        self.C, self.HHt, self.error = self.X.over_columns(sweep, self.H)
+        self.C, self.HHt, self.error = self.X.over_columns(sweep, self.H, hold=True)
         precision = self.X.loss_precision if explicit else self.eps
         if not explicit:
             self.error = self.size + float(np.vdot(Wt, self.HHt @ Wt - 2 * self.C))
@@ -127,6 +127,7 @@ class MinVol(Solver):
         return self.is_stationary(tol)
 
     def factors(self) -> Factors:
+        self.X.fetch()
         H = encode(self.X, self.best_Wt, self.H.copy(), self.constraint)
         Wt = self.best_Wt.copy()
         self.clear_empty(Wt, H if self.constraint == "sum<=1" else H[:0])
