@@ -7,7 +7,7 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._checks import check_flag, check_integer, check_matrix
 from fastnmf._data.base import working_dtype
-from fastnmf._threads import use_threads
+from fastnmf._threads import kernel_threads
 from fastnmf._typing import Array
 
 
@@ -41,7 +41,7 @@ def project_simplex(
         return project_simplex(matrix.T, 1 - axis, equality, n_threads=n_threads).T
     matrix = np.require(matrix, working_dtype(matrix.dtype), ["C", "A"])
     out = np.empty_like(matrix)
-    with use_threads(n_threads):
+    with kernel_threads(n_threads):
         kernels = _kernels.load("projection", matrix.dtype)
         if not kernels.simplex(matrix, axis, check_flag("equality", equality), out):
             row, column = np.argwhere(~np.isfinite(matrix))[0]

@@ -58,20 +58,28 @@ def current_threads() -> int:
 
 
 @contextmanager
-def use_threads(n_threads: int | None) -> Iterator[int]:
-    """Run this thread's kernels on `n_threads`, with BLAS held to one so that it does not spin."""
-    global _active_fits, _blas_limit
-    count = count_threads(n_threads)
-    with _lock:  # BLAS's setting is global: the first fit in sets it, the last one out restores it
-        if _active_fits == 0:
-            _blas_limit = _blas().limit(limits=1)
-        _active_fits += 1
-    previous = current_threads()
+def kernel_threads(n_threads: int | None) -> Iterator[int]:
+    """Run this thread's kernels on `n_threads`."""
+    count, previous = count_threads(n_threads), current_threads()
     runtime.set_team_size(count)
     try:
         yield count
     finally:
         runtime.set_team_size(previous)
+
+
+@contextmanager
+def use_threads(n_threads: int | None) -> Iterator[int]:
+    """Do as `kernel_threads` does, with BLAS held to one thread so that it does not spin."""
+    global _active_fits, _blas_limit
+    with _lock:  # BLAS's setting is global: the first fit in sets it, the last one out restores it
+        if _active_fits == 0:
+            _blas_limit = _blas().limit(limits=1)
+        _active_fits += 1
+    try:
+        with kernel_threads(n_threads) as count:
+            yield count
+    finally:
         with _lock:
             _active_fits -= 1
             if _active_fits == 0:

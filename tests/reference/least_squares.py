@@ -1,7 +1,7 @@
 """Small constrained problems, by sorting and by scipy."""
 
 import numpy as np
-from scipy.optimize import brentq, nnls
+from scipy.optimize import brentq, lsq_linear
 
 
 def project_simplex(y, equality):
@@ -19,12 +19,16 @@ def project_sparse(y, ratio):
     return direction(brentq(lambda t: direction(t).sum() - ratio, second - 1e6, second, xtol=1e-14))
 
 
+def nnls(A, x):
+    return lsq_linear(A, x, (0, np.inf), "bvls", tol=1e-15).x
+
+
 def solve(A, x, constraint):
     """min |A h - x| over h >= 0. A heavy row of ones stands for sum(h) = 1."""
-    h = nnls(A, x)[0]
+    h = nnls(A, x)
     if constraint is None or (constraint == "sum<=1" and h.sum() <= 1):
         return h
-    return nnls(np.vstack([np.full(A.shape[1], 1e5), A]), np.r_[1e5, x])[0]
+    return nnls(np.vstack([np.full(A.shape[1], 1e5), A]), np.r_[1e5, x])
 
 
 def hals(H, G, P, sweeps):

@@ -25,6 +25,13 @@ def check_declared(path: Path, shape: tuple[int, ...], n_stored: int) -> None:
         raise ValueError(f"shape {shape} with {n_stored} entries is too large for {size} bytes")
 
 
+def sparse_arrays() -> dict[str, bool]:
+    """Return the keyword that asks scipy.io for sparse arrays, which it has had since 1.15."""
+    return (
+        {"spmatrix": False} if np.lib.NumpyVersion(require("scipy").__version__) >= "1.15.0" else {}
+    )
+
+
 def read_npy(path: Path, band_axis: int | None, empty: str) -> Matrix:
     """Map a .npy file into memory."""
     with path.open("rb") as stream:
@@ -75,7 +82,7 @@ def read_mat(path: Path, key: str | None, band_axis: int | None, empty: str) -> 
         if key not in numeric:
             raise ValueError(f"the variable {key!r} is a {kind} array, not numbers")
         check_declared(path, shape, 0 if kind in ("sparse", "logical") else math.prod(shape))
-        X = io.loadmat(stream, variable_names=[key])[key]
+        X = io.loadmat(stream, variable_names=[key], **sparse_arrays())[key]
     return _finish(Matrix(X), band_axis, empty)
 
 

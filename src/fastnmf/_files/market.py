@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fastnmf._extras import require
-from fastnmf._files.arrays import check_declared
+from fastnmf._files.arrays import check_declared, sparse_arrays
 from fastnmf._files.text import open_text
 from fastnmf._labels import Matrix
 from fastnmf._typing import Array
@@ -19,14 +19,14 @@ def read_market(path: Path) -> Matrix:
     io = require("scipy.io")
     rows, columns, entries, _, field, _ = io.mminfo(str(path))
     check_declared(path, (rows, columns), entries)
-    text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    text = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     # SciPy reads a number up to its first unexpected character, and drops the rest in silence.
     body = text.find(b"\n", text.rfind(b"%"))
     if text.find(b",", body) > 0:
         raise ValueError("a value holds a comma: Matrix Market numbers take a decimal point")
     if field == "integer" and any(text.find(mark, body) > 0 for mark in (b".", b"e", b"E")):
         text = re.sub(rb"(?i)integer", b"real", text, count=1)
-    return Matrix(io.mmread(BytesIO(text)))
+    return Matrix(io.mmread(BytesIO(text), **sparse_arrays()))
 
 
 def read_10x(path: Path, encoding: str) -> Matrix:

@@ -94,10 +94,11 @@ class _Counter(io.TextIOBase):
     def __init__(self, stream: TextIO, delimiter: str) -> None:
         self.stream, self.delimiter, self.count = stream, delimiter.encode(), 0
 
-    def read(self, size: int | None = -1, /) -> Any:
-        """Return the next block, as the UTF-8 that pandas would turn it into."""
-        block = self.stream.read(size or -1).encode()
-        self.count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == self.delimiter[0]))
+    def read(self, size: int | None = -1, /) -> str:
+        """Return the next block."""
+        block = self.stream.read(size or -1)
+        codes = np.frombuffer(block.encode(), np.uint8)  # several times faster than str.count
+        self.count += int(np.count_nonzero(codes == self.delimiter[0]))
         return block
 
 
@@ -112,11 +113,13 @@ def _parse(source: Any, layout: Layout) -> tuple[Any, list[list[str]]]:
             decimal=layout.decimal,
             header=None,
             skipinitialspace=True,
-            converters=dict.fromkeys(range(layout.label_columns), str.strip),
+            # With a mark in front, no label is taken for a missing value.
+            converters=dict.fromkeys(range(layout.label_columns), "#".__add__),
             keep_default_na=False,
             na_values=MISSING,
         )
-    return frame, [frame[i].tolist() for i in range(min(layout.label_columns, frame.shape[1]))]
+    marked = (frame[i].tolist() for i in range(min(layout.label_columns, frame.shape[1])))
+    return frame, [[label[1:].strip() for label in column] for column in marked]
 
 
 def _read_body(

@@ -43,7 +43,8 @@ class LeastSquares(Solver):
     def __init__(self, X: Data, Wt: Array, H: Array, penalty: Penalty) -> None:
         super().__init__(X, Wt, H)
         self.penalty = penalty
-        self.clear_empty(Wt, H)
+        if X.masked:  # a step clears an empty row, but would keep one that is wholly missing
+            self.clear_empty(Wt, H)
         self.W_ahead, self.H_ahead = Wt.copy(), H.copy()
         self.best_Wt, self.best_H, self.best_loss = Wt.copy(), H.copy(), math.inf
         self.run_length, self.most_beta, self.estimate = 0, 1.0, math.inf
@@ -106,7 +107,8 @@ class LeastSquares(Solver):
         """Return the best point, with columns of W of unit length."""
         Wt, H = self.best_Wt.copy(), self.best_H.copy()
         H *= lengths(Wt)[:, None].astype(H.dtype)
-        Wt[~Wt.any(axis=1)] = self.X.T.column_sums > 0  # a dead component has no direction
+        if (dead := ~Wt.any(axis=1)).any():  # any direction will do
+            Wt[dead] = self.X.T.column_sums > 0
         Wt /= np.maximum(lengths(Wt), 1e-30)[:, None].astype(H.dtype)
         return Wt, H
 

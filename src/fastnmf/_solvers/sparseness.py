@@ -25,10 +25,7 @@ class Constrained(LeastSquares):
         for factor, allowed in [(Wt, self.w_set), (H, self.h_set)]:
             if allowed:
                 allowed.enter(factor)
-        feasible = Wt.copy(), H.copy()
         super().__init__(X, Wt, H, Penalty())
-        Wt[:], H[:] = feasible  # where zeros are too many for the sparseness, some must go
-        self.restart()
 
     def step(self) -> None:
         beta = self.next_beta()
