@@ -142,6 +142,7 @@ class Problem:
         self.count = int(np.clip(2 / probes[self.name], 20, most))
         if self.model.loss:
             self.target = self.loss(*peers[self.name](self.count))
+            assert np.isfinite(self.target), f"{self.name} failed on {case}"
             self.count = min(self.count_to(self.target, peers[self.name], self.count), self.count)
         self.peer = partial(peers[self.name], self.count)
 

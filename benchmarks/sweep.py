@@ -46,7 +46,9 @@ class Case:
         if self.density < 1:
             X = inputs.sparse_counts(self.shape, self.rank, self.density, self.seed)
             return X.asformat(self.layout).astype(self.dtype)
-        return np.asarray(inputs.counts(self.shape, self.rank, self.seed), self.dtype, self.layout)
+        X = inputs.counts(self.shape, self.rank, self.seed)
+        X[~X.any(axis=1), 0] = X[0, ~X.any(axis=0)] = 1  # or the plain loops would divide 0 by 0
+        return np.asarray(X, self.dtype, self.layout)
 
     def __str__(self):
         storage = self.layout + f" {self.density:.1%}" * (self.density < 1)

@@ -108,6 +108,7 @@ def small_work():
     times = race(calls | {"ours": partial(ours(X, rank, theta, start), 100)}, 10)
     fastest = min(calls, key=times.get)
     report("96x21, 100 iterations", times["ours"], fastest, times[fastest], 1)
+    # An editable install would add its check for a rebuild.
     code = (
         "import numpy, scipy.sparse, time; t = time.time(); import fastnmf; print(time.time() - t)"
     )

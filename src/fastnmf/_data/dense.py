@@ -162,7 +162,9 @@ class Dense(Data):
         if self._panels.nbytes < 4 * _BLOCK_BYTES or not self._columns_are_long:
             return work(self, *arrays)
         (short, long), width = self.shape, self._panels.shape[1]
-        step = max(_BLOCK_BYTES // (short * self.dtype.itemsize), 512) // width * width
+        step = _BLOCK_BYTES // (short * self.dtype.itemsize) // width * width
+        if step < 2048:  # each block has its own copies of W, which would cost more than it saves
+            return work(self, *arrays)
         return add_up(
             work(self._block(first, step), *(A[..., first : first + step] for A in arrays))
             for first in range(0, long, step)
