@@ -20,16 +20,22 @@ from fastnmf._starts import given_start, named_start
 from fastnmf._threads import use_threads
 from fastnmf._typing import Factors
 
-# Both in stored entries x rank. Runs get a thread each in this range: below, the threads would
-# only queue for the GIL, and above, one run keeps them all busy.
-SIDE_BY_SIDE = (1e5, 2e7)
-_DRAFT_FROM = 5e5  # smaller fits spend their time in calls, which float32 does not shorten
+# In stored entries x rank. Smaller fits spend their time in calls, which float32 does not shorten.
+_DRAFT_FROM = 5e5
 
 _warns = ContextVar("warns", default=True)
 
 
 class ConvergenceWarning(UserWarning):
     """A fit reached `max_iter` before it met `tol`."""
+
+
+def runs_side_by_side(source: Source, rank: int) -> bool:
+    """Say whether runs should get a thread each.
+
+    Smaller ones would only queue for the GIL, and one larger run keeps all threads busy.
+    """
+    return source.in_memory and 1e5 < source.n_stored * rank < 2e7
 
 
 @contextmanager
@@ -90,8 +96,7 @@ class _Loop:
     def runs(self, n_threads: int) -> Generator[Run, None, None]:
         """Yield the finished runs, in order."""
         indices = range(self.settings.n_init)
-        work = self.X.n_stored * self.settings.rank
-        is_small = self.source.in_memory and SIDE_BY_SIDE[0] < work < SIDE_BY_SIDE[1]
+        is_small = runs_side_by_side(self.source, self.settings.rank)
         if min(len(indices), n_threads) == 1 or not is_small or self.settings.callback:
             yield from map(self.run, indices)
             return

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from fastnmf._checks import check_integer
 from fastnmf._data import Source
-from fastnmf._loop import SIDE_BY_SIDE, ConvergenceWarning, without_warning
+from fastnmf._loop import ConvergenceWarning, runs_side_by_side, without_warning
 from fastnmf._progress import Progress
 from fastnmf._threads import use_threads
 
@@ -39,7 +39,7 @@ def run_all(
         if not source.in_memory:  # each fit is spread out already
             workers, each, backend = 1, budget, "sequential"
         elif getattr(backend, "uses_threads", False):
-            is_small = SIDE_BY_SIDE[0] < source.n_stored * rank < SIDE_BY_SIDE[1]
+            is_small = runs_side_by_side(source, rank)
             wanted = n_jobs or configured or (budget if is_small else 1)
             workers = budget if wanted < 0 else min(wanted, budget)
             each = budget // workers

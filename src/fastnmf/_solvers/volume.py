@@ -14,6 +14,7 @@ from fastnmf._data import Data
 from fastnmf._data.base import Sums
 from fastnmf._data.subset import Without
 from fastnmf._solvers.base import Solver, momentum
+from fastnmf._solvers.least_squares import gram_error
 from fastnmf._typing import Array, Factors
 
 
@@ -88,7 +89,7 @@ class MinVol(Solver):
         self.C, self.HHt, self.error = self.X.over_columns(sweep, self.H, hold=True)
         precision = self.X.loss_precision if explicit else self.eps
         if not explicit:
-            self.error = self.size + float(np.vdot(Wt, self.HHt @ Wt - 2 * self.C))
+            self.error = self.size + gram_error(Wt, self.HHt, self.C)
             if self.error < 1e8 * self.eps * self.size:
                 return self.evaluate(Wt)
         self.error_rounding = precision * self.size + self.eps * math.sqrt(self.error * self.size)
