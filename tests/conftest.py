@@ -3,14 +3,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import using_build
 
 from fastnmf import _kernels
 
 
 @pytest.fixture(params=_kernels.USABLE_BUILDS)
-def build(request, monkeypatch):
+def build(request):
     """Run the test on every build that this CPU can run."""
-    monkeypatch.setattr(_kernels, "build", request.param)
+    with using_build(request.param):
+        yield
 
 
 @pytest.fixture(params=[np.float64, np.float32])

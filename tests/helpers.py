@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 
 import fastnmf
+from fastnmf import _kernels
 
 MODELS = {
     "nsnmf": fastnmf.nsnmf,
@@ -21,6 +23,16 @@ MODELS = {
     "minvol": fastnmf.minvol,
     "sqrt_minvol": fastnmf.sqrt_minvol,
 }
+
+
+@contextmanager
+def using_build(name):
+    before = _kernels.build
+    _kernels.use(name)
+    try:
+        yield
+    finally:
+        _kernels.use(before)
 
 
 def assert_close(actual, expected, tolerance):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import zarr
-from helpers import MODELS, assert_close, counts
+from helpers import MODELS, assert_close, counts, using_build
 
 import fastnmf
 from fastnmf import _kernels
@@ -125,12 +125,12 @@ def test_a_large_file_is_never_held_whole(shape, wrap, tmp_path, rng):
 
 
 @pytest.mark.parametrize("shape", [(13, 70), (70, 13)])
-def test_a_block_can_move_to_a_machine_with_other_vectors(shape, monkeypatch):
+def test_a_block_can_move_to_a_machine_with_other_vectors(shape):
     X = counts(*shape)
     message = pickle.dumps(open_source(X).store())
-    monkeypatch.setattr(_kernels, "build", _kernels.USABLE_BUILDS[0])
-    block = pickle.loads(message)
-    assert np.array_equal(block.columns(np.arange(shape[1])).T * block.unit, X)
+    with using_build(_kernels.USABLE_BUILDS[0]):
+        block = pickle.loads(message)
+        assert np.array_equal(block.columns(np.arange(shape[1])).T * block.unit, X)
 
 
 def test_an_estimator_does_not_gather(monkeypatch):

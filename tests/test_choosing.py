@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import silhouette_score
 
 import fastnmf
+from fastnmf._starts import draw_seeds
 from fastnmf.datasets import make_counts
 
 
@@ -42,6 +43,14 @@ def test_the_scores_are_those_of_the_consensus_matrix():
     assert 0.5 < result.cophenetic < 1
     assert result.stability.min() < 0.99
     assert_close(result.W.sum(axis=0), np.ones(5), 1e-12)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+def test_runs_that_share_x_are_those_of_single_fits(kind):
+    X = kind(counts(300, 500))  # large enough for a draft
+    result = fastnmf.consensus(X, 4, 3, random_state=0, n_jobs=2)
+    alone = [fastnmf.nsnmf(X, 4, random_state=seed).objective for seed in draw_seeds(0, 3)]
+    assert np.array_equal(result.objectives, alone)
 
 
 def test_the_workers_change_no_result():

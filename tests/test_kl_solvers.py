@@ -67,6 +67,25 @@ def test_extrapolation_follows_the_power(dtype, rng):
         assert_close(leap, np.maximum(power, 0.4 * now.mean(axis=0)), tolerance)
 
 
+@pytest.mark.usefixtures("build")
+@pytest.mark.parametrize("keeps_sum", [False, True])
+def test_a_step_is_stretched_by_its_secant(keeps_sum, dtype, rng):
+    B, last = rng.uniform(0.1, 1, (2, 5, 37)).astype(dtype)
+    stepped = B * rng.lognormal(0, 0.5, B.shape).astype(dtype)
+    lengths = rng.uniform(0.5, 6, 37).astype(dtype)
+    last_step = stepped - B + (B - last) / lengths  # so that the secant has these lengths
+    z = np.clip(np.clip(lengths, 1, 4) * (stepped - B) / (stepped + B), -0.54, 0.54)
+    U = B * (1 + z) / (1 - z)
+    U = np.where(z < 0, np.minimum(U, stepped), np.maximum(U, stepped)).astype(float)
+    U *= stepped.sum(axis=0) / U.sum(axis=0) if keeps_sum else 1
+    memory = B.copy(), stepped - B
+    _kernels.load("multiplicative", dtype).stretch(
+        B, stepped, last, last_step, np.full((1, 37), 4, dtype), 0.4, keeps_sum
+    )
+    assert_close(B, np.apply_along_axis(kl.water_fill, 0, U, 0.4), 10 * precision(dtype))
+    assert np.array_equal((last, last_step), memory)
+
+
 @pytest.mark.parametrize("solver", ["mu", "per-factor"])
 @pytest.mark.parametrize("seed", range(5))
 def test_no_iteration_raises_the_loss(solver, seed):

@@ -64,6 +64,25 @@ def test_random_shapes_and_strides(check_passes, dtype, rng):
         check_passes(X.T if rng.random() < 0.5 else X, rng.integers(1, 12), rng)
 
 
+@pytest.mark.parametrize("kind", [*"?bBhHiIlLefdg", ">f8", ">i4"])
+@pytest.mark.parametrize("draft", [False, True])
+def test_every_dtype_is_packed_exactly(kind, draft, rng):
+    top = np.iinfo(kind).max if np.dtype(kind).kind in "iu" else 200
+    whole = (0.99 * top * rng.random((300, 530)) * (rng.random((300, 530)) < 0.8)).astype(kind)
+    for X in [whole, whole.T, whole[::-2, ::3], np.asfortranarray(whole)]:
+        data = open_source(X).store(draft=draft)
+        expected = (X.astype(float) * (1 / data.unit)).astype(data.dtype)
+        assert np.array_equal(data.columns(np.arange(X.shape[1])).T, expected)
+        assert 0.999 < expected.max() <= 2
+
+
+def test_a_negative_entry_is_found_however_small(dtype):
+    X = np.full((9, 300), 1e20, dtype)
+    X[8, 299] = -np.finfo(dtype).smallest_subnormal
+    with pytest.raises(ValueError, match=r"X\[8, 299\] is negative"):
+        open_source(X).store()
+
+
 def test_sparse_rows_of_very_different_lengths(dtype, rng):
     for _ in range(10):
         shape = rng.integers(1, 700, 2)
@@ -112,7 +131,7 @@ def test_kernels_refuse_arrays_of_the_wrong_shape_or_type(dtype):
     data = open_source(np.ones((4, 9), dtype)).store()
     Wt, H = np.ones((2, 4), dtype), np.ones((2, 9), dtype)
     with pytest.raises(ValueError, match="shapes"):
-        data.entry_product("ratio", Wt, H, Wt, np.empty((2, 8), dtype))
+        data.entry_product("ratio", Wt, H, np.ones((2, 5), dtype))
     with pytest.raises(ValueError, match="size"):
         data.ratio_product(np.ones((2, 5), dtype), H)
     with pytest.raises(TypeError, match="dtype"):

@@ -1,11 +1,13 @@
 """How well repeated fits agree: in their components, and in how they group the columns."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from fastnmf import _kernels
 from fastnmf._typing import Array
-from fastnmf.metrics import _directions, match_components
+from fastnmf.metrics import _directions, _pair
 
 SAMPLE = 2000  # columns that a consensus matrix is formed on, at most
 
@@ -13,17 +15,30 @@ SAMPLE = 2000  # columns that a consensus matrix is formed on, at most
 def align(bases: Sequence[Array], reference: Array) -> tuple[Array, list[Array], Array]:
     """Return the median of the matched bases, each one's order, and each component's stability.
 
-    Stability is the mean cosine between a median column and the columns that were matched to it.
+    Each basis has a row for each component. Stability is the mean cosine between a median
+    component and those that were matched to it.
     """
+    directions, centre = [_directions(Wt) for Wt in bases], _directions(reference)
+    orders: list[Array] = []
     for _ in range(2):  # the median is a better reference than any one run
-        orders = [match_components(W, reference) for W in bases]
-        stack = np.array([W[:, order] for W, order in zip(bases, orders, strict=True)])
-        reference = np.median(stack, axis=0)
-        disputed = ~reference.any(axis=0)
-        reference[:, disputed] = stack[:, :, disputed].mean(axis=0)
-    centre = _directions(reference)
-    cosines = [np.sum(_directions(W) * centre, axis=0) for W in stack]
-    return reference, orders, np.minimum(np.mean(cosines, axis=0, dtype=np.float64), 1)
+        before, orders = orders, [_pair(rows, centre) for rows in directions]
+        if np.array_equal(before, orders):
+            break
+        reference = _median([Wt[order] for Wt, order in zip(bases, orders, strict=True)])
+        centre = _directions(reference)
+    matched = (rows[order] for rows, order in zip(directions, orders, strict=True))
+    cosines = [np.einsum("ki,ki->k", rows, centre) for rows in matched]
+    return reference, orders, np.minimum(np.mean(cosines, axis=0), 1)
+
+
+def _median(bases: Sequence[Array]) -> Array:
+    """Return the median of each entry, or the mean in a component whose medians are all 0."""
+    stack = np.stack(bases, axis=-1)
+    stack.sort()  # several times faster than np.median's partition, on so few values
+    median: Array = stack[..., (len(bases) - 1) // 2] / 2 + stack[..., len(bases) // 2] / 2
+    disputed = ~median.any(axis=1)
+    median[disputed] = stack[disputed].mean(axis=-1)
+    return median
 
 
 def consensus_matrix(votes: Array) -> Array:
@@ -36,18 +51,24 @@ def consensus_matrix(votes: Array) -> Array:
 
 def sample(n: int) -> Array:
     """Return all of n indices, or a fixed sample of them if they are too many for a matrix."""
-    return np.sort(np.random.default_rng(0).choice(n, min(n, SAMPLE), replace=False))
+    if n <= SAMPLE:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(0).choice(n, SAMPLE, replace=False))
 
 
 def cophenetic(votes: Array) -> float:
-    """Return the correlation of the distances 1 - C with those of their average-linkage tree."""
-    from scipy.cluster.hierarchy import cophenet, linkage
-    from scipy.spatial.distance import squareform
+    """Return the correlation of the distances 1 - C with those of their average-linkage tree.
 
-    distances = squareform(1 - consensus_matrix(votes[:, sample(votes.shape[1])]))
-    if len(distances) < 2 or np.ptp(distances) == 0:
-        return 1.0  # a tree reproduces equal distances exactly
-    return float(cophenet(linkage(distances, "average"), distances)[0])
+    Two clusters meet at the mean of their distances d. So the tree's distances c have the mean of
+    d, their covariance with d is their variance, and the correlation is std(c) / std(d).
+    """
+    columns = np.ascontiguousarray(votes.T[sample(votes.shape[1])])
+    keys = columns.view(f"V{columns[0].nbytes}")[:, 0]
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    distinct = np.ascontiguousarray(columns[firsts].T, np.float32)
+    total, *squares = _kernels.load("linkage", np.float32).moments(distinct, counts)
+    of_d, of_c = (s - total / max(math.comb(len(keys), 2), 1) * total for s in squares)
+    return math.sqrt(min(max(of_c / of_d, 0), 1)) if of_d > 0 else 1.0
 
 
 def _table(first: Array, second: Array, rank: int) -> Array:

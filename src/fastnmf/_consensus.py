@@ -9,6 +9,7 @@ import numpy as np
 from fastnmf import _agreement
 from fastnmf._checks import MAX_RANK, check_choice, check_integer
 from fastnmf._data import Source, open_source
+from fastnmf._data.shared import shared
 from fastnmf._models.catalogue import FUNCTIONS
 from fastnmf._parallel import run_all, warn_unconverged
 from fastnmf._progress import Progress
@@ -124,7 +125,7 @@ def consensus(
     function = model if callable(model) else FUNCTIONS[check_choice("model", model, FUNCTIONS)]
     if function is FUNCTIONS["snpa"] or str(parameters.pop("init", "random")) != "random":
         raise ValueError("consensus needs random starts: it takes no init, and not model='snpa'")
-    rank, source = check_integer("rank", rank, 1, MAX_RANK), open_source(X, mask, missing)
+    rank, source = check_integer("rank", rank, 1, MAX_RANK), shared(open_source(X, mask, missing))
     seeds = draw_seeds(random_state, check_integer("n_runs", n_runs, 1))
     jobs = [(function, rank, seed, parameters) for seed in seeds]
     bar = Progress(progress, "consensus", n_runs, "run")
@@ -135,15 +136,16 @@ def consensus(
     ):
         if not bases or fit.objective < min(objectives):
             best = fit
-        bases.append(fit.W)
-        weights = 1 if fit._model.units_in == "W" else fit.W.sum(axis=0)
+        bases.append(fit.W.T.copy())
+        weights = 1 if fit._model.units_in == "W" else bases[-1].sum(axis=1)
         votes.append((fit.H.T * weights).argmax(axis=1).astype(np.uint16))
         objectives.append(fit.objective)
         converged.append(fit.converged)
     warn_unconverged(converged, parameters.get("tol"))
-    W, orders, stability = _agreement.align(bases, best.W)
+    Wt, orders, stability = _agreement.align(bases, best.W.T)
     if best._model.units_in == "H":  # the model's norm: L1 for the divergence, L2 for squares
-        W /= np.maximum(np.linalg.norm(W, best._model.degree, axis=0), 1e-30)
+        Wt /= np.maximum(np.linalg.norm(Wt, best._model.degree, axis=1, keepdims=True), 1e-30)
+    W = Wt.T.copy()
     aligned = np.array(
         [np.argsort(o).astype(np.uint16)[v] for o, v in zip(orders, votes, strict=True)]
     )

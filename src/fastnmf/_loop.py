@@ -162,14 +162,14 @@ class _Loop:
             run.converged = tol > 0 and steps == solver.window and solver.has_converged(tol)
             self.progress.advance(steps)
             if callback:
-                run.factors = solver.factors()
+                run.factors, run.error = solver.factors(), solver.best_error
                 run.cut_short = bool(callback(self.result(run)))
             run.cut_short |= self.abandoned
             if X.is_draft and run.losses[-1] < 1e-6 * solver.size:  # past float32's digits
                 break
         if not X.is_draft:
             run.losses[-1] = solver.conclude(run.losses[-1])
-        run.factors, run.monitored = solver.factors(), solver.losses
+        run.factors, run.error, run.monitored = solver.factors(), solver.best_error, solver.losses
 
     def result(self, run: Run) -> Fit:
         ordered = isinstance(self.settings.init, str)

@@ -20,6 +20,7 @@ class Run:
     converged: bool = False
     cut_short: bool = False
     indices: Array | None = None
+    error: float | None = None  # |X - W H|^2, if it is known
     factors: Factors = field(init=False)
     monitored: list[float] = field(init=False)  # the losses that the solver stops by
 
@@ -29,7 +30,8 @@ class Run:
         outliers = np.flatnonzero(~kept.keep if isinstance(kept, Without) else [])
         if len(outliers):
             H[:, outliers] = model.encode(X, Wt, H)[:, outliers]
-        explained_variance = X.explained_variance(Wt, model.mix(H))
+        error = None if len(outliers) else self.error
+        explained_variance = X.explained_variance(Wt, model.mix(H), error)
         if ordered:
             order = np.argsort(-Wt.sum(axis=1) * H.sum(axis=1), kind="stable")
             Wt, H = Wt[order], H[order]

@@ -128,7 +128,7 @@ def select(
         group.append(trial)
         converged.append(trial.converged)
         if len(group) == n_runs:
-            stability = _agreement.align([t.W for t in group], group[0].W)[2].mean()
+            stability = _agreement.align([t.W.T for t in group], group[0].W.T)[2].mean()
             by_pair.append(
                 ([t.loss for t in group], [stability, *np.mean([t.scores for t in group], 0)])
             )

@@ -35,7 +35,7 @@ def sparseness(A: Any, axis: int = 0) -> float:
     root = np.sqrt(array.shape[axis])
     if root == 1:
         return 1.0
-    l1 = np.maximum(abs(_directions(array, axis)).sum(axis), 1)
+    l1 = np.maximum(abs(_directions(array.swapaxes(axis, -1))).sum(axis=-1), 1)
     return float(np.mean(np.maximum((root - l1) / (root - 1), 0)))
 
 
@@ -54,15 +54,12 @@ def match_components(W: Any, reference: Any) -> Array:
     ndarray of shape (k,)
         Indices such that ``W[:, indices]`` lines up with `reference`.
     """
-    from scipy.optimize import linear_sum_assignment
-
     W, reference = _finite("W", W), _finite("reference", reference)
     if len(W) != len(reference) or W.shape[1] < reference.shape[1]:
         raise ValueError(
             f"W of shape {W.shape} cannot cover a reference of shape {reference.shape}"
         )
-    cosines = _directions(reference).T @ _directions(W)
-    return linear_sum_assignment(np.arccos(np.clip(cosines, -1, 1)))[1]
+    return _pair(_directions(W.T), _directions(reference.T))
 
 
 def spectral_angles(W: Any, reference: Any) -> Array:
@@ -78,9 +75,9 @@ def spectral_angles(W: Any, reference: Any) -> Array:
     ndarray of shape (k,)
     """
     order = match_components(W, reference)
-    a, b = _directions(_finite("W", W)[:, order]), _directions(_finite("reference", reference))
+    a, b = _directions(_finite("W", W).T[order]), _directions(_finite("reference", reference).T)
     # The arc cosine would lose half the digits of a small angle.
-    halves = np.arctan2(np.linalg.norm(a - b, axis=0), np.linalg.norm(a + b, axis=0))
+    halves = np.arctan2(np.linalg.norm(a - b, axis=1), np.linalg.norm(a + b, axis=1))
     return np.asarray(np.degrees(2 * halves))
 
 
@@ -114,8 +111,17 @@ def _finite(name: str, A: Any) -> Array:
     return matrix
 
 
-def _directions(A: Array, axis: int = 0) -> Array:
-    """Scale each vector to length 1, without overflow. Zero vectors stay zero."""
-    peak = abs(A).max(axis, keepdims=True)
-    scaled = A / np.where(peak > 0, peak, 1)
-    return np.asarray(scaled / np.maximum(np.linalg.norm(scaled, axis=axis, keepdims=True), 1))
+def _directions(A: Array) -> Array:
+    """Scale each row to length 1, without overflow. Zero rows stay zero."""
+    rows = np.array(A, np.float64, order="C")  # NumPy is slow to reduce across short rows
+    peak = abs(rows).max(axis=-1, keepdims=True)
+    rows /= np.where(peak > 0, peak, 1)
+    rows /= np.sqrt(np.maximum(np.einsum("...i,...i", rows, rows), 1))[..., None]
+    return rows
+
+
+def _pair(directions: Array, reference: Array) -> Array:
+    """Return the order of some unit rows that has the least total angle to those of a reference."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(np.arccos(np.clip(reference @ directions.T, -1, 1)))[1]

@@ -14,7 +14,7 @@ Loss: TypeAlias = Literal["kl", "squared"]
 Sums: TypeAlias = tuple[Any, ...]
 ColumnWork: TypeAlias = Callable[..., Sums]
 
-_COMPUTED = ("T", "column_sums", "total", "column_squares", "squared_norm", "_no_model")
+_COMPUTED = {"T", "column_sums", "total", "column_squares", "squared_norm", "_no_model", "_storage"}
 MISSING = -math.inf  # how a missing entry is stored
 
 
@@ -65,7 +65,8 @@ class Data(ABC):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in _COMPUTED}
+        state = vars(self).copy()  # at once, as another thread may be adding to it
+        return {key: state[key] for key in state.keys() - _COMPUTED}
 
     def rescale(self, unit: float) -> None:
         """Change the unit in place, to that of a matrix that this is a block of."""
@@ -82,8 +83,8 @@ class Data(ABC):
         return twin
 
     @abstractmethod
-    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array, out: Array) -> Array:
-        """Write weights X ("value") or weights (X / Y) ("ratio") to `out`, and return it."""
+    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array) -> Array:
+        """Return weights X ("value") or weights (X / Y) ("ratio")."""
 
     @abstractmethod
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
@@ -109,10 +110,14 @@ class Data(ABC):
         """The rounding error of a loss near 0, as a share of the loss of Y = 0."""
         return float(np.finfo(self.dtype).eps) ** 2
 
-    def product(self, Wt: Array, out: Array | None = None) -> Array:
+    def needs_explicit_error(self, error: float, size: float) -> bool:
+        """Say whether an error, taken as `size` plus `gram_error`, lost digits that `loss` has."""
+        eps = float(np.finfo(self.dtype).eps)
+        return self.loss_precision < eps and error < 1e8 * eps * size
+
+    def product(self, Wt: Array) -> Array:
         """Return Wt X, with 0 for a missing entry."""
-        out = self.empty_factor(len(Wt)) if out is None else out
-        return self.entry_product("value", *self._no_model, Wt, out)
+        return self.entry_product("value", *self._no_model, Wt)
 
     def columns(self, indices: Array) -> Array:
         """Return these columns, as rows, with 0 for a missing entry."""
@@ -122,13 +127,12 @@ class Data(ABC):
 
     def filled_product(self, Wt: Array, H: Array) -> Array:
         """Return Wt X, with Y's value for a missing entry."""
-        if not self.masked:
-            return self.product(Wt)
-        return self.entry_product("value", Wt, H, Wt, np.empty(H.shape, H.dtype))
+        model = (Wt, H) if self.masked else self._no_model
+        return self.entry_product("value", *model, Wt)
 
     def ratio_product(self, Wt: Array, H: Array) -> Array:
         """Return Wt (X / Y)."""
-        return self.entry_product("ratio", Wt, H, Wt, np.empty(H.shape, H.dtype))
+        return self.entry_product("ratio", Wt, H, Wt)
 
     def holding(self, Wt: Array, H: Array, free: Array) -> Self:
         """Return X for use while only the components `free` change, so it may store the rest of Y.
@@ -139,13 +143,18 @@ class Data(ABC):
 
     def loss(self, loss: Loss, Wt: Array, H: Array) -> float:
         """Return the KL divergence or the squared error of Y."""
-        if self.shape[0] > self.shape[1]:  # the faster way to sum
+        if self._sums_faster_by_rows:
             return float(self.T.column_losses(loss, H, Wt).sum())
         return float(self.column_losses(loss, Wt, H).sum())
 
-    def explained_variance(self, Wt: Array, H: Array) -> float:
-        """Return 1 - |X - Y|^2 / |X|^2."""
-        return 1 - self.loss("squared", Wt, H) / self.squared_norm if self.squared_norm else 1.0
+    @property
+    def _sums_faster_by_rows(self) -> bool:
+        return self.shape[0] > self.shape[1]
+
+    def explained_variance(self, Wt: Array, H: Array, error: float | None = None) -> float:
+        """Return 1 - |X - Y|^2 / |X|^2. `error` is |X - Y|^2, if that is known."""
+        error = self.loss("squared", Wt, H) if error is None else error
+        return 1 - error / self.squared_norm if self.squared_norm else 1.0
 
     @cached_property
     def column_sums(self) -> Array:
@@ -165,15 +174,11 @@ class Data(ABC):
     @cached_property
     def squared_norm(self) -> float:
         """The sum of the squares of all entries."""
-        return self.loss("squared", *self._no_model)
+        return float((self.T if self._sums_faster_by_rows else self).column_squares.sum())
 
     @cached_property
     def _no_model(self) -> Factors:
-        return np.empty((0, self.shape[0]), self.dtype), self.empty_factor(0)
+        return np.empty((0, self.shape[0]), self.dtype), np.empty((0, self.shape[1]), self.dtype)
 
     def close(self) -> None:  # noqa: B027
         """Give up what is held outside this process."""
-
-    def empty_factor(self, rank: int) -> Array:
-        """Allocate an array of H's shape."""
-        return np.empty((rank, self.shape[1]), self.dtype)

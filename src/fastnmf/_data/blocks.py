@@ -167,11 +167,12 @@ class Blocks(Data):
             out[..., column.places] = results[j, slot]
         return out
 
-    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array, out: Array) -> Array:
+    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array) -> Array:
         def parts(row: Band, column: Band) -> tuple[Array, ...]:
             left = row.of(Wt)
             return left, column.of(H), left if weights is Wt else row.of(weights)
 
+        out = np.empty((len(weights), self.shape[1]), self.dtype)
         return self._gather(self._run(partial(_product, entry), parts), out)
 
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
@@ -224,7 +225,7 @@ def _visit(
 
 
 def _product(entry: str, X: Data, j: int, Wt: Array, H: Array, weights: Array) -> Results:
-    return {(j, 0): X.entry_product(entry, Wt, H, weights, X.empty_factor(len(weights)))}
+    return {(j, 0): X.entry_product(entry, Wt, H, weights)}
 
 
 def _losses(loss: Loss, X: Data, j: int, Wt: Array, H: Array) -> Results:

@@ -1,7 +1,7 @@
 """A dense matrix in memory."""
 
 import math
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from fastnmf._data.base import (
 from fastnmf._data.source import Source
 from fastnmf._typing import Array
 
-_CHUNK = 2**19  # entries converted at a time, so that no second copy of X exists
+_CHUNK = 2**17  # entries converted at a time, so that no second copy of X exists
 _BLOCK_BYTES = 2**22  # a block of columns that stays in cache from one pass to the next
 
 
@@ -69,43 +69,37 @@ class Dense(Data):
         self.n_stored = X.size
         self.masked, self.is_draft = observed is not None, draft
         self._tall = X.shape[0] > X.shape[1]
-        self.unit = 1.0
-        if draft:
-            largest = X.max() if observed is None else X.max(where=observed, initial=0)
-            self.unit = draft_unit(float(largest))
-        if self._tall:
-            largest = self._pack(X.T, None if observed is None else observed.T)
-        else:
-            largest = self._pack(X, observed)
-        if not largest < math.inf:
+        seen: Any = {} if observed is None else {"where": observed, "initial": 0}
+        largest = float(X.max(**seen))
+        is_valid = largest < math.inf and (observed is None or X.min(**seen) >= 0)
+        if is_valid:
+            self.unit = draft_unit(largest) if draft else unit_for(largest, self.dtype)
+            wide = (X.T, None if observed is None else observed.T) if self._tall else (X, observed)
+            is_valid = not self._pack(*wide, 1 / self.unit) or self.masked
+        if not is_valid:
             check_entries("X", X, observed)
             raise ValueError(f"X has entries too large for {working_dtype(X.dtype)}: scale it down")
-        rest = 1.0 if draft else unit_for(largest, self.dtype)
-        _kernels.load("packing", self.dtype).scale(self._panels, 1 / rest)
-        self.unit *= rest
 
-    def _pack(self, X: Array, observed: Array | None) -> float:
-        """Copy a wide X into panels. Return its largest entry, or NaN if any is invalid."""
+    def _pack(self, X: Array, observed: Array | None, factor: float) -> bool:
+        """Copy a multiple of a wide X into panels, and say whether any entry is below 0."""
         kernels = _kernels.load("packing", self.dtype)
         (short, long), width = X.shape, kernels.PANEL_WIDTH
         n_panels = -(-long // width)
-        self._panels = _aligned_zeros((n_panels * short + kernels.SPARE_ROWS, width), self.dtype)
-        is_ready = X.dtype == self.dtype and X.flags.aligned and observed is None
-        step, maxima = n_panels if is_ready else max(8, _CHUNK // (short * width)), []
+        self._panels = _aligned((n_panels * short + kernels.SPARE_ROWS, width), self.dtype)
+        self._panels[-kernels.SPARE_ROWS :] = 0
+        is_ready = X.dtype in kernels.DTYPES and X.flags.aligned and observed is None
+        step, has_negative = n_panels if is_ready else max(8, _CHUNK // (short * width)), False
         for first in range(0, n_panels, step):
             last = min(first + step, n_panels)
             columns = np.s_[:, first * width : last * width]
-            chunk = source = X[columns]
+            chunk = X[columns]
             if not is_ready:
-                chunk = np.empty_like(source, self.dtype)
-                with np.errstate(over="ignore", invalid="ignore"):
-                    np.multiply(source, np.float64(1 / self.unit), out=chunk, dtype=np.float64)
+                with np.errstate(over="ignore"):  # of an entry that is missing
+                    chunk = chunk.astype(working_dtype(X.dtype))
             if observed is not None:
-                chunk[source < 0] = np.nan
                 chunk[~observed[columns]] = MISSING
-            has_negative, largest = kernels.pack(chunk, self._panels[first * short : last * short])
-            maxima.append(math.nan if has_negative and observed is None else largest)
-        return float(np.max(maxima))
+            has_negative |= kernels.pack(chunk, factor, self._panels[first * short : last * short])
+        return has_negative
 
     def rescale(self, unit: float) -> None:
         if unit != self.unit:
@@ -117,35 +111,28 @@ class Dense(Data):
         vars(self).update(state)
         (short, long), width = sorted(self.shape), self._panels.shape[1]
         panels = self._panels[: -(-long // width) * short].reshape(-1, short, width)
-        self._pack(np.hstack(list(panels))[:, :long], None)
+        self._pack(np.hstack(list(panels))[:, :long], None, 1)
 
     def __sizeof__(self) -> int:
         return self._panels.nbytes
 
-    @property
-    def _storage(self) -> tuple[Array, bool, Array | None]:
-        return self._panels, self.masked, self._offset
+    @cached_property
+    def _storage(self) -> tuple[Array, bool, Array | None, bool]:
+        return self._panels, self.masked, self._offset, self._columns_are_long
 
     @property
     def _columns_are_long(self) -> bool:
         return self._tall == self.transposed
 
-    def _short_first(self, Wt: Array, H: Array) -> tuple[Array, Array]:
+    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array) -> Array:
         if self._free is not None:
             Wt, H = Wt[self._free], H[self._free]
-        return (Wt, H) if self._columns_are_long else (H, Wt)
-
-    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array, out: Array) -> Array:
         kernels = _kernels.load("dense", self.dtype)
-        product = kernels.long_product if self._columns_are_long else kernels.short_product
-        product(entry, self._storage, *self._short_first(Wt, H), weights, out)
-        return out
+        product: Array = kernels.product(entry, self._storage, Wt, H, weights)
+        return product
 
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
-        factors = self._short_first(Wt, H)
-        losses: Array = _kernels.load("dense", self.dtype).sums(
-            loss, self._storage, *factors, not self._columns_are_long
-        )
+        losses: Array = _kernels.load("dense", self.dtype).column_sums(loss, self._storage, Wt, H)
         return losses
 
     def columns(self, indices: Array) -> Array:
@@ -180,19 +167,19 @@ class Dense(Data):
     def holding(self, Wt: Array, H: Array, free: Array) -> Self:
         view = self._twin()
         if self._free is None:
-            view._offset = _aligned_zeros(self._panels.shape, self.dtype)
+            view._offset = _aligned(self._panels.shape, self.dtype)
+            view._offset[:] = 0
             joining, leaving = np.setdiff1d(np.arange(len(H)), free), free[:0]
         else:
             joining, leaving = np.setdiff1d(self._free, free), np.setdiff1d(free, self._free)
-        view._free = None
         change = np.vstack([Wt[joining], -Wt[leaving]]), np.vstack([H[joining], H[leaving]])
-        _kernels.load("dense", self.dtype).add_to_offset(view._storage, *view._short_first(*change))
+        _kernels.load("dense", self.dtype).add_to_offset(view._storage, *change)
         view._free = free
         return view
 
 
-def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize
-    memory = np.zeros(size + 64, np.uint8)
+    memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)

@@ -1,7 +1,6 @@
 """The caller's matrix before it is stored for the kernels."""
 
 from abc import ABC, abstractmethod
-from typing import Self
 
 from fastnmf._data.base import Data
 from fastnmf._labels import Matrix
@@ -31,5 +30,5 @@ class Source(ABC):
         """Return X ready for the kernels. A draft is a float32 copy of float64 data."""
 
     @abstractmethod
-    def take(self, rows: Array | None, columns: Array | None) -> Self:
+    def take(self, rows: Array | None, columns: Array | None) -> "Source":
         """Return the rows and columns at these indices. None takes all."""

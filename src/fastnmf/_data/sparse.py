@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -88,7 +89,7 @@ class Sparse(Data):
     def __sizeof__(self) -> int:
         return 2 * sum(array.nbytes for array in next(iter(self._sides.values())))
 
-    @property
+    @cached_property
     def _storage(self) -> tuple[Any, ...]:
         if self.transposed not in self._sides:
             kernels, other = (
@@ -103,9 +104,18 @@ class Sparse(Data):
     def loss_precision(self) -> float:
         return float(np.finfo(self.dtype).eps)
 
-    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array, out: Array) -> Array:
-        _kernels.load("sparse", self.dtype).product(entry, self._storage, Wt, H, weights, out)
-        return out
+    @property
+    def _sums_faster_by_rows(self) -> bool:
+        return self.shape[0] < self.shape[1]  # each column has a cost of its own
+
+    def _passes(self, rank: int) -> Any:
+        """Return kernels with vectors no wider than a row of W, or a typical column, can fill."""
+        least = 8 if self.dtype.itemsize == 4 and self.n_stored > 8 * self.shape[1] else 4
+        return _kernels.load("sparse", self.dtype, max(rank, least))
+
+    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array) -> Array:
+        product: Array = self._passes(len(weights)).product(entry, self._storage, Wt, H, weights)
+        return product
 
     def columns(self, indices: Array) -> Array:
         if self.transposed not in self._sides:
@@ -117,15 +127,13 @@ class Sparse(Data):
         return found
 
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
-        losses: Array = _kernels.load("sparse", self.dtype).excess_losses(
-            loss, self._storage, Wt, H
-        )
+        losses: Array = self._passes(len(H)).excess_losses(loss, self._storage, Wt, H)
         # Against a zero, the divergence is y and the squared error y^2: both sum in closed form.
         if loss == "kl":
             losses += Wt.sum(axis=1, dtype=np.float64) @ H
         else:
-            Wt, H = np.asarray(Wt, np.float64), np.asarray(H, np.float64)
-            losses += np.einsum("kj,kj->j", Wt @ Wt.T @ H, H)
+            kernels, Wt, H = _kernels.load("gram", float), *(np.asarray(F, float) for F in (Wt, H))
+            kernels.form(H, kernels.gram(Wt), add_to=losses)
         return np.maximum(losses, 0, out=losses)
 
 

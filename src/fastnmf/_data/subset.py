@@ -19,10 +19,11 @@ class Without(Data):
     def loss_precision(self) -> float:
         return self._X.loss_precision
 
-    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array, out: Array) -> Array:
+    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array) -> Array:
         if self.transposed:
-            return self._X.T.entry_product(entry, Wt, H, weights * self.keep, out)
-        self._X.entry_product(entry, Wt, H, weights, out)[:, ~self.keep] = 0
+            return self._X.T.entry_product(entry, Wt, H, weights * self.keep)
+        out = self._X.entry_product(entry, Wt, H, weights)
+        out[:, ~self.keep] = 0
         return out
 
     def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
@@ -30,8 +31,9 @@ class Without(Data):
             raise NotImplementedError("losses by row, without some columns")
         return np.where(self.keep, self._X.column_losses(loss, Wt, H), 0)
 
-    def loss(self, loss: Loss, Wt: Array, H: Array) -> float:
-        return float(self.column_losses(loss, Wt, H).sum())
+    @property
+    def _sums_faster_by_rows(self) -> bool:
+        return self.transposed
 
     def over_columns(self, work: ColumnWork, *arrays: Array, hold: bool = False) -> Sums:
         if self.transposed:

@@ -10,6 +10,7 @@ import numpy as np
 runtime: Any = importlib.import_module(f"{__name__}.runtime")
 
 USABLE_BUILDS: tuple[str, ...] = runtime.usable_builds()
+_VECTOR_BYTES = {"baseline": 16, "avx2": 32}
 
 
 def _choose_build() -> str:
@@ -24,11 +25,19 @@ def _choose_build() -> str:
 build = _choose_build()
 
 
+def use(name: str) -> None:
+    """Switch to another of the usable builds. Data that is stored already does not follow."""
+    global build
+    build = name
+    load.cache_clear()
+
+
 @cache
-def _module(name: str, build: str, dtype: Any) -> Any:
-    return importlib.import_module(f"{__name__}.{name}_{build}_{np.dtype(dtype).name}")
+def load(name: str, dtype: Any, lanes: int = 64) -> Any:
+    """Return the kernels of `name`.pyx for `dtype`, in the chosen instruction set.
 
-
-def load(name: str, dtype: Any) -> Any:
-    """Return the kernels of `name`.pyx, built for `dtype` and the chosen instruction set."""
-    return _module(name, build, dtype)
+    If a narrower set has vectors of `lanes` values, that one is taken.
+    """
+    dtype, narrower = np.dtype(dtype), USABLE_BUILDS[: USABLE_BUILDS.index(build)]
+    chosen = next((b for b in narrower if _VECTOR_BYTES[b] >= lanes * dtype.itemsize), build)
+    return importlib.import_module(f"{__name__}.{name}_{chosen}_{dtype.name}")

@@ -5,8 +5,9 @@ X[s, p PANEL : (p + 1) PANEL], zero-padded, with ROWS spare rows after the last 
 always run along the long side. The model is Y = short' long, with both factors rank x length. A
 tile of Y is built in registers and used at once, so neither Y nor X / Y ever exists whole.
 
-Each function takes `storage`, which is (panels, masked, offset). An offset is laid out as X is,
-and is added to Y.
+Each function takes `storage`, which is (panels, masked, offset, is_wide), and the model as Wt and
+H. The panels hold X if it is wide, and else X'. An offset is laid out as they are, and is added
+to Y.
 """
 
 cimport numpy as cnp
@@ -16,26 +17,27 @@ from fastnmf._kernels.entry cimport (
     RATIO, SQUARED_ERROR, VALUE, Entry, convert, entry_named, floor_for,
 )
 from fastnmf._kernels.matrix cimport (
-    Matrix, aligned, at, get, pieces, put, readable, start_of, workspace, writable,
+    Matrix, aligned, at, empty, pieces, put, readable, start_of, workspace, writable,
 )
 from fastnmf._kernels.simd cimport LANES, if_less, lane, maximum, real, splat, tiny, total, vec
 from fastnmf._kernels.team cimport run
 from fastnmf._kernels.tile cimport (
-    PANEL, ROWS, TILE, WIDE, add_dots, add_rows, divide_row, fetch_row, fill, multiply_add,
+    PANEL, ROWS, TILE, WIDE, divide_row, fetch_row, fill, multiply_add,
 )
 
 import numpy as np
+
+include "panel.pxi"
 
 cnp.import_array()
 
 cdef enum:
     BLOCK = 8 * ROWS  # rows of entries that wait in L1 for their product
-    SLAB = 32 // WIDE  # panels in one dot product: enough to hide the sum across lanes
     MOST_CHUNKS = 64
 
 cdef struct Pass:
     Entry entry
-    bint masked
+    bint masked, is_wide
     const vec* x
     vec* offset
     Py_ssize_t n_short, n_panels
@@ -112,38 +114,6 @@ cdef inline void entries(
             out[i] = if_less(out[i], splat(0), splat(1), out[i])
 
 
-cdef void gather(Matrix factor, Py_ssize_t panel, vec* out) noexcept nogil:
-    cdef Py_ssize_t k
-    cdef int v
-    for k in range(factor.rows):
-        for v in range(WIDE):
-            out[k * WIDE + v] = get(factor, k, panel * WIDE + v)
-
-
-cdef void add_block(
-    vec* sums, Py_ssize_t count, const real* weights, const vec* block, Py_ssize_t depth,
-    const vec* later,
-) noexcept nogil:
-    """sums += weights' block, in tiles of nearly equal height: a thin one would stall."""
-    cdef Py_ssize_t k = 0, tiles = pieces(count, ROWS), height = count // tiles, t, rows
-    for t in range(tiles):
-        rows = height + (t < count - height * tiles)
-        if rows == 6:
-            add_rows(sums + k * WIDE, 6, weights + k, count, block, depth, later)
-        elif rows == 5:
-            add_rows(sums + k * WIDE, 5, weights + k, count, block, depth, later)
-        elif rows == 4:
-            add_rows(sums + k * WIDE, 4, weights + k, count, block, depth, later)
-        elif rows == 3:
-            add_rows(sums + k * WIDE, 3, weights + k, count, block, depth, later)
-        elif rows == 2:
-            add_rows(sums + k * WIDE, 2, weights + k, count, block, depth, later)
-        else:
-            add_rows(sums + k * WIDE, 1, weights + k, count, block, depth, later)
-        k += rows
-        later = NULL
-
-
 cdef void long_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     """out[:, panel] = weights entries[:, panel], for each panel."""
     cdef Pass job = (<Pass*>pointer)[0]
@@ -172,26 +142,6 @@ cdef void long_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scra
         for k in range(count):
             for v in range(WIDE):
                 put(job.out, k, panel * WIDE + v, sums[k * WIDE + v])
-
-
-cdef void add_strip(
-    real* sums, Py_ssize_t count, const vec* weights, const vec* strip, Py_ssize_t step,
-    Py_ssize_t panels,
-) noexcept nogil:
-    """sums += weights strip', in tiles of nearly equal width."""
-    cdef Py_ssize_t tiles = pieces(count, WIDE), width = count // tiles, t, columns
-    for t in range(tiles):
-        columns = width + (t < count - width * tiles)
-        if WIDE > 2 and columns == 4:
-            add_dots(sums, weights, 4, count * WIDE, strip, step, panels)
-        elif WIDE > 2 and columns == 3:
-            add_dots(sums, weights, 3, count * WIDE, strip, step, panels)
-        elif columns == 2:
-            add_dots(sums, weights, 2, count * WIDE, strip, step, panels)
-        else:
-            add_dots(sums, weights, 1, count * WIDE, strip, step, panels)
-        sums += columns * ROWS
-        weights += columns * WIDE
 
 
 cdef inline Py_ssize_t chunk_start(const Pass* job, Py_ssize_t chunk) noexcept nogil:
@@ -231,14 +181,14 @@ cdef void short_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* roo
                     for p in range(panels):
                         for i in range(ROWS):
                             fetch_row(x + place(&job, p, 2 * ROWS + i))
-                    add_strip(sums, count, weights, x, place(&job, 1, 0), panels)
+                    add_strip(sums, count, weights, count * WIDE, x, place(&job, 1, 0), panels)
                     continue
                 for p in range(panels):
                     entries(
                         &job, place(&job, slab + p, s), s, factor + p * rank * WIDE,
                         strip + p * TILE, ROWS,
                     )
-                add_strip(sums, count, weights, strip, TILE, panels)
+                add_strip(sums, count, weights, count * WIDE, strip, TILE, panels)
             slab += panels
 
 
@@ -318,16 +268,16 @@ cdef cnp.ndarray transposed(Matrix a):
     return out
 
 
-cdef object prepare(Pass* job, str entry, tuple storage, short_factor, long_factor):
+cdef cnp.ndarray prepare(Pass* job, str entry, tuple storage, Wt, H):
     """Fill in what every pass needs, and return the array that `job` borrows."""
-    cdef Matrix short = readable(short_factor, -1, -1)
+    panels, job.masked, offset, job.is_wide = storage
+    cdef Matrix short = readable(Wt if job.is_wide else H, -1, -1)
     cdef cnp.ndarray packed = transposed(short)
     job.entry = entry_named(entry)
-    job.long_factor = readable(long_factor, short.rows, -1)
+    job.long_factor = readable(H if job.is_wide else Wt, short.rows, -1)
     job.short_factor = start_of(packed)
     job.n_short = short.columns
     job.n_panels = pieces(job.long_factor.columns, PANEL)
-    panels, job.masked, offset = storage
     job.x = aligned(panels, place(job, job.n_panels, ROWS))
     job.offset = NULL if offset is None else aligned(offset, place(job, job.n_panels, ROWS))
     return packed
@@ -337,54 +287,58 @@ cdef inline double work(const Pass* job, Py_ssize_t count) noexcept:
     return <double>job.n_panels * job.n_short * WIDE * (job.long_factor.rows + count + 4)
 
 
-def long_product(str entry, storage, short_factor, long_factor, weights, out):
-    """out = weights entries: weights is count x short, and out is count x long."""
-    cdef Pass job
-    cdef cnp.ndarray packed = prepare(&job, entry, storage, short_factor, long_factor)
-    job.weights = readable(weights, -1, job.n_short)
-    job.out = writable(out, job.weights.rows, job.long_factor.columns)
-    cdef cnp.ndarray packed_weights = packed if weights is short_factor else transposed(job.weights)
-    job.short_weights = start_of(packed_weights)
+cdef int run_long(Pass* job, cnp.ndarray packed_weights) except -1:
     cdef Py_ssize_t vectors = (BLOCK + job.out.rows + job.long_factor.rows) * WIDE
-    run(long_task, &job, job.n_panels, work(&job, job.out.rows), vectors * sizeof(vec))
+    job.short_weights = start_of(packed_weights)
+    return run(long_task, job, job.n_panels, work(job, job.out.rows), vectors * sizeof(vec))
 
 
-def short_product(str entry, storage, short_factor, long_factor, weights, out):
-    """out = weights entries': weights is count x long, and out is count x short."""
-    cdef Pass job
-    _borrowed = prepare(&job, entry, storage, short_factor, long_factor)
-    job.weights = readable(weights, -1, job.long_factor.columns)
-    job.out = writable(out, job.weights.rows, job.n_short)
+cdef int run_short(Pass* job) except -1:
     # The shape alone sets the chunks. Their partial sums take at most an eighth of X's memory.
     cdef Py_ssize_t count = job.out.rows, tiles = pieces(job.n_short, ROWS)
-    cdef Py_ssize_t affordable = job.n_panels * PANEL * ROWS // (8 * partial_size(&job))
+    cdef Py_ssize_t affordable = job.n_panels * PANEL * ROWS // (8 * partial_size(job))
     job.n_chunks = max(1, min(MOST_CHUNKS, pieces(job.n_panels, 4 * SLAB), affordable))
-    cdef Py_ssize_t size = job.n_chunks * tiles * partial_size(&job)
+    cdef Py_ssize_t size = job.n_chunks * tiles * partial_size(job)
     cdef cnp.ndarray partial = workspace(size)
     job.partial = start_of(partial)
     cdef Py_ssize_t vectors = SLAB * (ROWS + count + job.long_factor.rows) * WIDE
-    run(short_task, &job, job.n_chunks * tiles, work(&job, count), vectors * sizeof(vec))
-    run(merge_task, &job, tiles, size, 0)
+    run(short_task, job, job.n_chunks * tiles, work(job, count), vectors * sizeof(vec))
+    return run(merge_task, job, tiles, size, 0)
 
 
-def sums(str entry, storage, short_factor, long_factor, bint per_short):
-    """The entries' sum for each index of the long side, or of the short one, in float64."""
+def product(str entry, storage, Wt, H, weights):
+    """Return weights entries: weights is count x m, and the result count x n."""
     cdef Pass job
-    _borrowed = prepare(&job, entry, storage, short_factor, long_factor)
+    cdef cnp.ndarray packed = prepare(&job, entry, storage, Wt, H)
+    cdef Py_ssize_t n_long = job.long_factor.columns
+    job.weights = readable(weights, -1, job.n_short if job.is_wide else n_long)
+    cdef cnp.ndarray out = empty(job.weights.rows, n_long if job.is_wide else job.n_short)
+    job.out = writable(out, -1, -1)
+    if job.is_wide:
+        run_long(&job, packed if weights is Wt else transposed(job.weights))
+    else:
+        run_short(&job)
+    return out
+
+
+def column_sums(str entry, storage, Wt, H):
+    """Return the sum of each column's entries, in float64."""
+    cdef Pass job
+    _borrowed = prepare(&job, entry, storage, Wt, H)
     job.n_chunks = min(MOST_CHUNKS, job.n_panels)
     long_sums = np.zeros(job.n_panels * PANEL)
-    short_sums = np.zeros((job.n_chunks, job.n_short)) if per_short else None
+    short_sums = None if job.is_wide else np.zeros((job.n_chunks, job.n_short))
     job.long_sums = <double*>cnp.PyArray_DATA(long_sums)
-    job.short_sums = <double*>cnp.PyArray_DATA(short_sums) if per_short else NULL
+    job.short_sums = NULL if job.is_wide else <double*>cnp.PyArray_DATA(short_sums)
     cdef Py_ssize_t vectors = (ROWS + job.long_factor.rows) * WIDE
     run(sums_task, &job, job.n_chunks, work(&job, 16), vectors * sizeof(vec))
-    return short_sums.sum(axis=0) if per_short else long_sums[:job.long_factor.columns]
+    return long_sums[:job.long_factor.columns] if job.is_wide else short_sums.sum(axis=0)
 
 
-def add_to_offset(storage, short_factor, long_factor):
-    """offset += short' long, which may have either sign. The offset stays positive."""
+def add_to_offset(storage, Wt, H):
+    """offset += Wt' H, which may have either sign. The offset stays positive."""
     cdef Pass job
-    _borrowed = prepare(&job, "value", storage, short_factor, long_factor)
+    _borrowed = prepare(&job, "value", storage, Wt, H)
     if job.offset == NULL:
         raise ValueError("there is no offset to add to")
     run(offset_task, &job, job.n_panels, work(&job, 0), job.long_factor.rows * WIDE * sizeof(vec))

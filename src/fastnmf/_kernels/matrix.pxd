@@ -52,6 +52,11 @@ cdef inline vec* aligned(cnp.ndarray a, Py_ssize_t size) except NULL:
     return <vec*>data
 
 
+cdef inline cnp.ndarray empty(Py_ssize_t rows, Py_ssize_t columns):
+    cdef cnp.npy_intp[2] shape = [rows, columns]
+    return cnp.PyArray_EMPTY(2, shape, real_type(), 0)
+
+
 cdef inline cnp.ndarray workspace(cnp.npy_intp size):
     """Room for `size` reals, from `start_of` on."""
     size += 16

@@ -5,11 +5,13 @@ kernels = {
   'compressed': ['float64', 'float32'],
   'sparse': ['float64', 'float32'],
   'multiplicative': ['float64', 'float32'],
+  'gram': ['float64', 'float32'],
   'hals': ['float64', 'float32'],
   'projection': ['float64', 'float32'],
   'quadratic': ['float64'],
+  'linkage': ['float32'],
 }
-shared = files('entry.pxd', 'matrix.pxd', 'simd.pxd', 'team.pxd', 'tile.pxd')
+shared = files('entry.pxd', 'matrix.pxd', 'panel.pxi', 'simd.pxd', 'team.pxd', 'tile.pxd')
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

@@ -7,7 +7,7 @@ cimport numpy as cnp
 
 from fastnmf._kernels.matrix cimport Matrix, flat, get, pieces, put, readable, real_type, writable
 from fastnmf._kernels.simd cimport (
-    LANES, if_less, load_first, maximum, minimum, real, root, splat, tiny, total, vec,
+    LANES, if_less, maximum, minimum, real, root, splat, tiny, total, vec,
 )
 from fastnmf._kernels.team cimport Task, run
 
@@ -21,8 +21,12 @@ cdef struct Update:
     real theta, beta, lift
     const real* per_row
     const real* ridge
-    const real* per_column
     double* sums
+
+cdef struct Secant:
+    Update update  # first, so that `run_update` can pass the whole
+    Matrix last, last_step, longest
+    bint keeps_sum
 
 
 cdef inline vec least() noexcept nogil:
@@ -164,21 +168,28 @@ cdef inline vec water_level(const vec* u, Py_ssize_t rank, vec mass, vec bound) 
     return c
 
 
+cdef inline void put_bounded(
+    Matrix B, Py_ssize_t j, const vec* u, vec mass, real theta
+) noexcept nogil:
+    """B = max(theta mass / rank, c u), with the c that keeps u's sum, which is `mass`."""
+    cdef vec bound = mass * splat(theta / B.rows)
+    cdef vec c = water_level(u, B.rows, mass, bound) if theta > 0 else splat(1)
+    cdef Py_ssize_t k
+    for k in range(B.rows):
+        put(B, k, j, maximum(c * u[k], maximum(bound, least())))
+
+
 cdef void b_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     cdef Update job = (<Update*>pointer)[0]
     cdef vec* u = <vec*>scratch
     cdef Py_ssize_t rank = job.factor.rows, j, k
-    cdef vec mass, bound, c
+    cdef vec mass
     for j in range(first * SPAN, end(&job, last)):
         mass = splat(0)
         for k in range(rank):
             u[k] = get(job.factor, k, j) * get(job.other, k, j)
             mass += u[k]
-        bound = mass * splat(job.theta / rank)
-        c = water_level(u, rank, mass, bound) if job.theta > 0 else splat(1)
-        bound = maximum(bound, least())
-        for k in range(rank):
-            put(job.factor, k, j, maximum(c * u[k], bound))
+        put_bounded(job.factor, j, u, mass, job.theta)
 
 
 def update_b(B, numerator, double theta):
@@ -242,8 +253,6 @@ cdef void leap_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) n
     cdef vec beta = splat(job.beta), floor, now, before, mean, change
     for j in range(first * SPAN, end(&job, last)):
         floor = column_sum(job.factor, j) * splat(job.lift / job.factor.rows)
-        if job.per_column:
-            beta = load_first(job.per_column + j * LANES, job.factor.columns - j * LANES)
         for k in range(job.factor.rows):
             now = maximum(get(job.factor, k, j), least())
             before = minimum(maximum(get(job.other, k, j), now * splat(0.3)), now * splat(1 / 0.3))
@@ -251,19 +260,70 @@ cdef void leap_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) n
             put(job.other, k, j, maximum(now * (mean + change) / (mean - change), floor))
 
 
-def extrapolate(factor, previous, beta, double lift):
+def extrapolate(factor, previous, double beta, double lift):
     """previous = factor * r^beta, with r = factor / previous clipped to [0.3, 1 / 0.3].
 
     The power is its Pade approximant (1 + beta z) / (1 - beta z), z = (r - 1) / (r + 1), which is
-    exact at beta 0 and 1. `beta` is a number, or an array with one for each column. No entry
-    ends below `lift` times its column's mean.
+    exact at beta 0 and 1. No entry ends below `lift` times its column's mean.
     """
     cdef Update job
     job.factor = readable(factor, -1, -1)
     job.other = writable(previous, job.factor.rows, job.factor.columns)
-    job.beta, job.lift, job.per_column = 0, lift, NULL
-    if cnp.PyArray_Check(beta):
-        job.per_column = <real*>flat(beta, real_type(), job.factor.columns)
-    else:
-        job.beta = beta
+    job.beta, job.lift = beta, lift
     run_update(leap_task, &job)
+
+
+cdef inline vec secant_length(const Secant* job, Py_ssize_t j) noexcept nogil:
+    """Barzilai and Borwein's <s, d> / <d, d>, in the metric 1 / B. It also records this step."""
+    cdef vec sd = splat(0), dd = splat(tiny() * tiny()), now, before, step, d, weighted
+    cdef Py_ssize_t k
+    for k in range(job.update.factor.rows):
+        now, before = get(job.update.factor, k, j), get(job.last, k, j)
+        step = get(job.update.other, k, j) - now
+        d = get(job.last_step, k, j) - step
+        weighted = d / (now + before + least())
+        sd += weighted * (now - before)
+        dd += weighted * d
+        put(job.last, k, j, now)
+        put(job.last_step, k, j, step)
+    return if_less(splat(0), sd, sd / dd, splat(2))
+
+
+cdef void secant_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
+    cdef Secant job = (<Secant*>pointer)[0]
+    cdef Matrix B = job.update.factor
+    cdef vec* u = <vec*>room
+    cdef vec most = splat(0.54)  # the z of a factor of 1 / 0.3
+    cdef vec length, now, stepped, z, mass, stretched
+    cdef Py_ssize_t j, k
+    for j in range(first * SPAN, end(&job.update, last)):
+        length = maximum(minimum(secant_length(&job, j), get(job.longest, 0, j)), splat(1))
+        mass = stretched = splat(0)
+        for k in range(B.rows):
+            now, stepped = get(B, k, j), get(job.update.other, k, j)
+            z = (stepped - now) / (stepped + now + least())
+            z = minimum(maximum(length * z, splat(0) - most), most)
+            u[k] = now * (splat(1) + z) / (splat(1) - z)
+            u[k] = if_less(z, splat(0), minimum(u[k], stepped), maximum(u[k], stepped))
+            mass += stepped
+            stretched += u[k]
+        if job.keeps_sum:
+            for k in range(B.rows):
+                u[k] *= mass / maximum(stretched, least())
+        put_bounded(B, j, u, mass if job.keeps_sum else stretched, job.update.theta)
+
+
+def stretch(B, stepped, last, last_step, longest, double theta, bint keeps_sum):
+    """B *= (stepped / B)^a, by the approximant of `extrapolate` and within `update_b`'s bound.
+
+    Each column's a, from 1 to its entry in the row `longest`, comes from how the step has changed
+    since the last call. `last` and `last_step` remember that. With `keeps_sum`, each column ends
+    with the sum that it has in `stepped`.
+    """
+    cdef Secant job
+    job.update.factor = writable(B, -1, -1)
+    cdef Py_ssize_t rank = job.update.factor.rows, n = job.update.factor.columns
+    job.update.other, job.longest = readable(stepped, rank, n), readable(longest, 1, n)
+    job.last, job.last_step = writable(last, rank, n), writable(last_step, rank, n)
+    job.update.theta, job.keeps_sum = theta, keeps_sum
+    run_update(secant_task, &job.update)

@@ -14,6 +14,9 @@ import numpy as np
 
 cnp.import_array()
 
+cdef enum:
+    JUMPS = 10  # they mostly find the zeros at once, but could cycle
+
 cdef struct Problems:
     Matrix H, P, M  # M is G, with the terms that `solve` adds
     bint on_simplex
@@ -85,6 +88,24 @@ cdef inline vec advance(const Lanes* s, Py_ssize_t size, vec running) noexcept n
     return blocked
 
 
+cdef inline vec jump(
+    const Problems* job, const Lanes* s, Py_ssize_t size, vec running
+) noexcept nogil:
+    """Do as `advance` does, but hold all entries that z has below 0. The objective may rise."""
+    cdef vec zero = splat(0), blocked = zero, mass = zero, scale = splat(1), stops
+    cdef Py_ssize_t k
+    for k in range(size):
+        stops = if_less(s.z[k], zero, running, zero)
+        s.free[k] -= stops
+        blocked = maximum(blocked, stops)
+        mass += maximum(s.z[k], zero)
+    if job.on_simplex:
+        scale = if_less(zero, blocked, splat(1) / maximum(mass, splat(1)), scale)
+    for k in range(size):
+        s.h[k] = if_less(zero, running, maximum(s.z[k], zero) * scale, s.h[k])
+    return blocked
+
+
 cdef inline vec release(
     const Problems* job, const Lanes* s, Py_ssize_t size, vec nu, vec arrived
 ) noexcept nogil:
@@ -125,7 +146,7 @@ cdef inline void begin(
 
 cdef void solve_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
     cdef Problems job = (<Problems*>pointer)[0]
-    cdef Py_ssize_t size = job.M.rows, j, k, _
+    cdef Py_ssize_t size = job.M.rows, j, k, turn
     cdef vec* v = <vec*>room
     cdef Lanes s = Lanes(
         v, v + size, v + 2 * size, v + 3 * size, v + 4 * size, v + 5 * size, v + 6 * size
@@ -134,9 +155,9 @@ cdef void solve_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* roo
     for j in range(first, last):
         begin(&job, &s, size, j)
         running = splat(1)
-        for _ in range(5 * size + 20):  # only rounding can make it cycle, and only at the optimum
+        for turn in range(5 * size + 30):  # only rounding can make it cycle, at the optimum
             nu = minimise_free(&job, &s, size)
-            blocked = advance(&s, size, running)
+            blocked = jump(&job, &s, size, running) if turn < JUMPS else advance(&s, size, running)
             running = blocked + release(&job, &s, size, nu, running - blocked)
             if total(running) == 0:
                 break

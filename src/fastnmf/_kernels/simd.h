@@ -3,7 +3,7 @@
 #pragma once
 #include <stdint.h>
 
-#if defined(__AVX512F__) || defined(EMULATE_AVX512)
+#if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
@@ -90,7 +90,7 @@ INLINE vec match_exponent(vec x, vec *y) {
     return (vec)(biased | integers) - (vec)(one >> MANTISSA | integers);
 }
 
-#if defined(__SSE2__) && !defined(EMULATE_AVX512)
+#ifdef __SSE2__
 #include <immintrin.h>
 #define X86_16(op) PASTE(_mm_, op)
 #define X86_32(op) PASTE(_mm256_, op)
@@ -111,4 +111,20 @@ INLINE vec root(vec a) {
     return a;
 }
 INLINE vec in_register(vec a) { return a; }
+#endif
+
+/* Move only the first `count` lanes, for a count below LANES. The others load as 0. */
+#if VECTOR_BYTES == 64
+#define FIRST(count) ((count) > 0 ? (1u << (count)) - 1 : 0)
+INLINE vec load_part(const real *p, intptr_t count) { return X86(maskz_loadu)(FIRST(count), p); }
+INLINE void store_part(real *p, intptr_t count, vec v) { X86(mask_storeu)(p, FIRST(count), v); }
+#else
+INLINE vec load_part(const real *p, intptr_t count) {
+    vec v = {0};
+    for (int i = 0; i < LANES - 1; i++) if (i < count) v[i] = p[i];
+    return v;
+}
+INLINE void store_part(real *p, intptr_t count, vec v) {
+    for (int i = 0; i < LANES - 1; i++) if (i < count) p[i] = v[i];
+}
 #endif

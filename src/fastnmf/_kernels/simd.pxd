@@ -12,6 +12,8 @@ cdef extern from "simd.h" nogil:
     vec splat(real x)
     vec load(const real* p)
     void store(real* p, vec v)
+    vec load_part(const real* p, Py_ssize_t count)
+    void store_part(real* p, Py_ssize_t count, vec v)
     real lane(vec v, int i)
     void prefetch(const void* p)
     void in_memory(const void* p)
@@ -32,25 +34,14 @@ cdef inline real tiny() noexcept nogil:
 
 cdef inline vec load_first(const real* p, Py_ssize_t count) noexcept nogil:
     """Load up to `count` values; the other lanes are 0."""
-    cdef real padded[LANES]
-    cdef int i
-    if count >= LANES:
-        return load(p)
-    for i in range(LANES):
-        padded[i] = p[i] if i < count else <real>0
-    return load(padded)
+    return load(p) if count >= LANES else load_part(p, count)
 
 
 cdef inline void store_first(real* p, Py_ssize_t count, vec v) noexcept nogil:
-    cdef real padded[LANES]
-    cdef int i
     if count >= LANES:
         store(p, v)
-        return
-    store(padded, v)
-    for i in range(LANES):
-        if i < count:
-            p[i] = padded[i]
+    else:
+        store_part(p, count, v)
 
 
 cdef inline vec unzip(vec a, vec b, int width, bint odd) noexcept nogil:

@@ -15,7 +15,7 @@ from fastnmf._kernels.entry cimport (
     DIVERGENCE, RATIO, VALUE, Entry, convert, entry_named, floor_for,
 )
 from fastnmf._kernels.matrix cimport (
-    Matrix, at, flat, get, pieces, put, readable, real_type, start_of, workspace, writable,
+    Matrix, at, empty, flat, get, pieces, put, readable, real_type, start_of, workspace, writable,
 )
 from fastnmf._kernels.simd cimport (
     LANES, if_less, in_memory, load, load_first, prefetch, real, splat, store, total, totals,
@@ -234,15 +234,17 @@ cdef inline int run_pass(Pass* job) except -1:
     return run(pass_task, job, SHARES, work, LANES * vectors * sizeof(vec))
 
 
-def product(str entry, storage, Wt, H, weights, out):
-    """out = weights entries: weights is count x m, and out is count x n."""
+def product(str entry, storage, Wt, H, weights):
+    """Return weights entries: weights is count x m, and the result count x n."""
     cdef Pass job
     borrowed = prepare(&job, entry, storage, Wt, H)
     cdef Matrix given = readable(weights, -1, job.n_rows)
     cdef cnp.ndarray rows = borrowed if job.needs_model and weights is Wt else turned(given)
     job.weights, job.out_width = <vec*>start_of(rows), pieces(given.rows, LANES)
-    job.out = writable(out, given.rows, job.H.columns)
+    cdef cnp.ndarray out = empty(given.rows, job.H.columns)
+    job.out = writable(out, -1, -1)
     run_pass(&job)
+    return out
 
 
 def excess_losses(str entry, storage, Wt, H):

@@ -53,5 +53,6 @@ def snpa(
     with use_threads(n_threads), closing(source.store()) as data:
         corners = solver.snpa(data, rank, constraint)
         run = Run(corners.history, list(range(rank + 1)), converged=True, indices=corners.indices)
+        run.error = corners.history[-1]
         run.factors = np.asarray(corners.Wt, data.dtype), np.asarray(corners.H, data.dtype)
         return run.result(model, source, data, data, ordered=False)

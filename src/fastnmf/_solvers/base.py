@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._typing import Array, Factors
 
@@ -13,6 +14,7 @@ class Solver(ABC):
     """The state of one run. It owns `Wt` and `H`, and works in X's internal units."""
 
     window = 10  # iterations from one check to the next
+    best_error: float | None = None  # |X - W H|^2 at `factors()`, if the checks find it anyway
 
     def __init__(self, X: Data, Wt: Array, H: Array) -> None:
         self.X, self.Wt, self.H = X, Wt, H
@@ -71,6 +73,18 @@ class Solver(ABC):
         return max(abs(first - second), abs(second - third)) <= allowance + rounding
 
 
-def momentum(steps: Array | int) -> Array | float:
+def gram(factor: Array) -> Array:
+    """Return the products of a factor's components with each other."""
+    G: Array = _kernels.load("gram", factor.dtype).gram(factor)
+    return G
+
+
+def gram_error(H: Array, G: Array, P: Array, add_to: Array | None = None) -> float:
+    """Return |X - W H|^2 - |X|^2, given G = W'W and P = W'X. Add each column's to `add_to`."""
+    error: float = _kernels.load("gram", H.dtype).form(H, G, P, add_to)
+    return error
+
+
+def momentum(steps: int) -> float:
     """Return Nesterov's weight after `steps` steps without a restart."""
     return steps / (steps + 3)

@@ -17,16 +17,13 @@ from fastnmf._solvers.base import Solver, momentum
 from fastnmf._solvers.penalty import Penalty
 from fastnmf._typing import Array, Factors
 
-
-def kernels(X: Data | Array) -> Any:
-    """Return the factor updates for X's dtype."""
-    return _kernels.load("multiplicative", X.dtype)
+kernels = partial(_kernels.load, "multiplicative")  # the factor updates for a dtype
 
 
 def smooth(H: Array, theta: float) -> Array:
     """Return S H."""
     B = np.empty(H.shape, H.dtype)
-    kernels(H).smooth(np.ascontiguousarray(H), theta, B)
+    kernels(H.dtype).smooth(np.ascontiguousarray(H), theta, B)
     return B
 
 
@@ -51,6 +48,7 @@ class KLSolver(Solver):
     """What the KL solvers share. SNMF's `alpha` adds alpha sum(H) to the loss."""
 
     hold = True  # whether H and B are touched only through `over_columns`
+    normalises_start = False
 
     def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
         super().__init__(X, Wt, H)
@@ -65,6 +63,10 @@ class KLSolver(Solver):
                 )
         if X.masked:  # nothing would shrink a row that is wholly missing
             Wt[:, X.T.column_sums == 0] *= 1e-16
+        if self.normalises_start:
+            mass = Wt.sum(axis=1, keepdims=True)
+            H *= mass
+            Wt /= mass
         self.B = smooth(H, theta)
 
     @property
@@ -92,7 +94,7 @@ class KLSolver(Solver):
         w, h = X.T.column_sums[None] / (X.total or 1), X.column_sums[None].copy()
         for _ in range(10 * X.masked):
             h *= X.ratio_product(w, h)
-            kernels(X).update_w(w, X.T.ratio_product(h, w))
+            kernels(X.dtype).update_w(w, X.T.ratio_product(h, w))
         return X.loss("kl", w, h)
 
     def factors(self) -> Factors:
@@ -101,7 +103,7 @@ class KLSolver(Solver):
 
 
 def _multiply(Wt: Array, gain: Array, theta: float, X: Data, H: Array, B: Array) -> Sums:
-    kernels(X).update_h(H, X.ratio_product(Wt, B), gain, theta, B)
+    kernels(X.dtype).update_h(H, X.ratio_product(Wt, B), gain, theta, B)
     return (X.T.ratio_product(B, Wt),)
 
 
@@ -118,7 +120,7 @@ class Multiplicative(KLSolver):
     def step(self) -> None:
         work = partial(_multiply, self.Wt, self.gain, self.theta)
         (numerator,) = self.X.over_columns(work, self.H, self.B, hold=True)
-        kernels(self.X).update_w(self.Wt, numerator)
+        kernels(self.X.dtype).update_w(self.Wt, numerator)
         self.gain.fill(1 / (1 + self.alpha))
 
 
@@ -132,24 +134,23 @@ class PerFactor(KLSolver):
     group, hold = 3, False
 
     def step(self) -> None:
-        X, Wt, H, theta, updates = self.X, self.Wt, self.H, self.theta, kernels(self.X)
+        X, Wt, H, theta, updates = self.X, self.Wt, self.H, self.theta, kernels(self.X.dtype)
         rank = len(H)
         # Sums over the components from a on, and over those before a: nothing is subtracted.
         w_later, h_later = (np.cumsum(np.vstack([0 * F[0], F[::-1]]), 0)[::-1] for F in (Wt, H))
         w_done, h_done = np.zeros_like(Wt[0]), np.zeros_like(H[0])
         left = np.vstack([Wt, w_later[0]])
         right = np.vstack([(1 - theta) * H, theta / rank * h_later[0]])
-        h_numerator, w_numerator = X.empty_factor(1), X.T.empty_factor(1)
         for a in range(rank):
             if a % self.group == 0 and rank > 3 * self.group:
                 X = X.holding(left, right, np.r_[a : min(a + self.group, rank), rank])
             w, h = Wt[a : a + 1], H[a : a + 1]
             smooth_w = (1 - theta) * w + theta / rank * left[-1]
-            X.entry_product("ratio", left, right, smooth_w, h_numerator)
+            h_numerator = X.entry_product("ratio", left, right, smooth_w)
             updates.update_h(h, h_numerator, 1 / smooth_w.sum(axis=1), 0)
             h_done += H[a]
             right[a], right[-1] = (1 - theta) * h, theta / rank * (h_done + h_later[a + 1])
-            X.T.entry_product("ratio", right, left, right[a : a + 1] + right[-1], w_numerator)
+            w_numerator = X.T.entry_product("ratio", right, left, right[a : a + 1] + right[-1])
             updates.update_w(w, w_numerator)
             w_done += Wt[a]
             left[a], left[-1] = w, w_done + w_later[a + 1]
@@ -158,33 +159,33 @@ class PerFactor(KLSolver):
 
 def water_fill(theta: float, alpha: float, B: Array, numerator: Array) -> None:
     """Take the exact step in B, given W' R."""
-    kernels(B).update_b(B, numerator, theta)
+    kernels(B.dtype).update_b(B, numerator, theta)
     if alpha:
         B /= 1 + alpha
 
 
 def shrink(terms: Any, mass: Array | float, H: Array, numerator: Array) -> None:
     """Take the exact step in a penalised H, given W' R and the sums of W."""
-    kernels(H).update_penalised(H, numerator, terms[0] + mass, terms[1])
+    kernels(H.dtype).update_penalised(H, numerator, terms[0] + mass, terms[1])
 
 
 Update = Callable[[Array, Array], None]
 
 
-def leap(
+def _leap(
     update: Update,
     Wt: Array,
-    next_Wt: Array | None,
+    next_Wt: Array,
     lift: float,
-    beta: Any,
+    beta: float,
     X: Data,
     B: Array,
     new: Array,
 ) -> Sums:
-    """Overwrite `new`, the B before this one, with the next. Return R B' at any `next_Wt`."""
-    kernels(X).extrapolate(B, new, beta, lift)
+    """Overwrite `new`, the B before this one, with the next. Return R B' at `next_Wt`."""
+    kernels(X.dtype).extrapolate(B, new, beta, lift)
     update(new, X.ratio_product(Wt, new))
-    return () if next_Wt is None else (X.T.ratio_product(new, next_Wt),)
+    return (X.T.ratio_product(new, next_Wt),)
 
 
 def _copy(X: Data, source: Array, target: Array) -> Sums:
@@ -199,15 +200,11 @@ class Accelerated(Multiplicative):
     a check that finds it higher restarts the momentum, and the best point checked is kept.
     """
 
+    normalises_start = True
     plain_steps = 4  # long steps from a raw start more often end in a worse optimum
 
     def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
         super().__init__(X, Wt, H, theta, alpha)
-        mass = Wt.sum(axis=1, keepdims=True)
-        H *= mass
-        Wt /= mass
-        kernels(X).smooth(H, theta, self.B)
-        self.gain.fill(1 / (1 + alpha))
         self.last_Wt, self.last_B = Wt.copy(), H  # after the plain steps, H follows from B
         self.best_Wt, self.best_B = Wt.copy(), self.B.copy()
         self.best_loss = np.inf
@@ -220,9 +217,9 @@ class Accelerated(Multiplicative):
             return super().step()
         beta = momentum(self.run_length)
         self.run_length += 1
-        kernels(self.X).extrapolate(self.Wt, self.last_Wt, beta, self.lift)
+        kernels(self.X.dtype).extrapolate(self.Wt, self.last_Wt, beta, self.lift)
         Wt, next_Wt = self.last_Wt, self.Wt = self.Wt, self.last_Wt
-        work = partial(leap, self.b_update(Wt), Wt, next_Wt, self.lift, beta)
+        work = partial(_leap, self.b_update(Wt), Wt, next_Wt, self.lift, beta)
         (numerator,) = self.X.over_columns(work, self.B, self.last_B, hold=self.hold)
         self.B, self.last_B = self.last_B, self.B
         return self.update_w(numerator)
@@ -233,7 +230,7 @@ class Accelerated(Multiplicative):
 
     def update_w(self, numerator: Array) -> None:
         """Take the exact step in W, given R B'."""
-        kernels(self.X).update_w(self.Wt, numerator)
+        kernels(self.X.dtype).update_w(self.Wt, numerator)
 
     def check(self) -> float:
         loss = super().check()

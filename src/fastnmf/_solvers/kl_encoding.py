@@ -8,10 +8,12 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
-from fastnmf._solvers.base import Solver, momentum
-from fastnmf._solvers.kl import Update, leap, shrink, smooth, unsmooth, water_fill
+from fastnmf._solvers.kl import Update, kernels, shrink, smooth, unsmooth, water_fill
 from fastnmf._solvers.penalty import Terms, column_penalties
 from fastnmf._typing import Array
+
+_WINDOW = 6  # steps from one check to the next
+_LONGEST = 100  # stretch of a step
 
 
 def _first_guess(X: Data, Wt: Array, theta: float) -> Array:
@@ -25,11 +27,13 @@ def _first_guess(X: Data, Wt: Array, theta: float) -> Array:
     return smooth(H, theta)
 
 
-def _window(update: Update, Wt: Array, X: Data, B: Array, last: Array, run_length: Array) -> Sums:
-    for _ in range(Solver.window):  # an even number, so B ends in its own array
-        leap(update, Wt, None, 0, momentum(run_length), X, B, last)
-        B, last = last, B
-        run_length += 1
+def _window(update: Update, Wt: Array, theta: float, X: Data, B: Array, *memory: Array) -> Sums:
+    """Take majorisation steps, each stretched by the secant through the one before."""
+    stretch = kernels(X.dtype).stretch
+    for _ in range(_WINDOW):
+        stepped = B.copy()
+        update(stepped, X.ratio_product(Wt, B))
+        stretch(B, stepped, *memory, theta, not X.masked)  # else one step does not settle the sum
     return ()
 
 
@@ -42,23 +46,27 @@ def encode(
 ) -> Array:
     """Return the H that minimises D(X, W S H) and a penalty's terms, for a normalised W.
 
-    Each column has its own start, momentum and stop, so it does not depend on the others.
+    Each column has its own start, steps and stop, so it does not depend on the others.
     """
     rank, n = len(Wt), X.shape[1]
     if not Wt.any():
         return np.zeros((rank, n), X.dtype)
     update = partial(shrink, terms, 1) if terms else partial(water_fill, theta, alpha)
     B = _first_guess(X, Wt, theta)
-    last, best = B.copy(), B.copy()
-    run_length, losses, active = np.zeros(n, X.dtype), np.full(n, np.inf), X.column_sums > 0
-    for _ in range(100):
-        X.over_columns(partial(_window, update, Wt), B, last, run_length)
+    best, least, longest = B.copy(), np.full(n, np.inf), np.full((1, n), _LONGEST, X.dtype)
+    memory, losses, active = (B.copy(), np.zeros_like(B), longest), least, X.column_sums > 0
+    for _ in range(150):
+        X.over_columns(partial(_window, update, Wt, theta), B, *memory)
         previous, losses = losses, X.column_losses("kl", Wt, B)
-        losses += column_penalties(terms, B)
+        if terms:
+            losses += column_penalties(terms, B)
         if alpha:
             losses += alpha * B.sum(axis=0) - X.column_sums * math.log1p(alpha)
-        np.copyto(best, B, where=active)
-        run_length[losses > previous] = 0
+        is_best = losses <= least
+        np.copyto(best, B, where=active & is_best)
+        least = np.minimum(least, losses)
+        longest *= np.where(losses > previous, 0.25, 2)
+        longest.clip(1, _LONGEST, out=longest)
         active &= abs(previous - losses) > 1e-4 * np.maximum(losses, 1e-8 * X.column_sums)
         if not active.any():
             break

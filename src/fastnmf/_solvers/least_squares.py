@@ -11,7 +11,7 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
-from fastnmf._solvers.base import Solver, momentum
+from fastnmf._solvers.base import Solver, gram, gram_error, momentum
 from fastnmf._solvers.penalty import Penalty, Terms, column_penalties, lengths
 from fastnmf._typing import Array, Factors
 
@@ -20,7 +20,9 @@ SWEEPS = 5  # over the components, for each product with X
 
 def descend(H: Array, ahead: Array, G: Array, P: Array, terms: Terms, beta: float) -> None:
     """Update H and `ahead`, its extrapolation, given G = W'W, P = W'X and a penalty's terms."""
-    _kernels.load("hals", H.dtype).descend(H, ahead, *_with_terms(G, P, terms), SWEEPS, beta)
+    if terms:
+        G, P = _with_terms(G, P, terms)
+    _kernels.load("hals", H.dtype).descend(H, ahead, G, P, SWEEPS, beta)
 
 
 def _with_terms(G: Array, P: Array, terms: Terms) -> Factors:
@@ -29,12 +31,7 @@ def _with_terms(G: Array, P: Array, terms: Terms) -> Factors:
 
 def _sweep(Wt: Array, G: Array, terms: Terms, beta: float, X: Data, H: Array, ahead: Array) -> Sums:
     descend(H, ahead, G, X.filled_product(Wt, ahead), terms, beta)
-    return X.T.filled_product(ahead, Wt), ahead @ ahead.T
-
-
-def gram_error(Wt: Array, G: Array, P: Array) -> float:
-    """Return |X - W H|^2 - |X|^2, given G = H H' and P = H X'."""
-    return float((Wt * (G @ Wt - 2 * P)).sum(dtype=np.float64))
+    return X.T.filled_product(ahead, Wt), gram(ahead)
 
 
 class LeastSquares(Solver):
@@ -48,6 +45,9 @@ class LeastSquares(Solver):
         self.W_ahead, self.H_ahead = Wt.copy(), H.copy()
         self.best_Wt, self.best_H, self.best_loss = Wt.copy(), H.copy(), math.inf
         self.run_length, self.most_beta, self.estimate = 0, 1.0, math.inf
+        w, h = (Wt, self.W_ahead, penalty.T), (H, self.H_ahead, penalty)
+        # Storage is split along its long side, so a step sees a tall X turned over.
+        self.wide = (X.T, h, w) if X.shape[0] > X.shape[1] else (X, w, h)
 
     @property
     def size(self) -> float:
@@ -56,16 +56,14 @@ class LeastSquares(Solver):
     def next_beta(self) -> float:
         """Count a step, and return its momentum."""
         self.run_length += 1
-        return min(float(momentum(self.run_length - 1)), self.most_beta)
+        return min(momentum(self.run_length - 1), self.most_beta)
 
     def step(self) -> None:
-        X, penalty, beta = self.X, self.penalty, self.next_beta()
-        (Wt, W_ahead), (H, H_ahead) = pairs = (self.Wt, self.W_ahead), (self.H, self.H_ahead)
-        if X.shape[0] > X.shape[1]:  # storage is split along its long side
-            X, penalty, ((H, H_ahead), (Wt, W_ahead)) = X.T, penalty.T, pairs
-        sweep = partial(_sweep, W_ahead, W_ahead @ W_ahead.T, penalty.on_h(W_ahead, H), beta)
+        X, (Wt, W_ahead, w_penalty), (H, H_ahead, penalty) = self.wide
+        beta = self.next_beta()
+        sweep = partial(_sweep, W_ahead, gram(W_ahead), penalty.on_h(W_ahead, H), beta)
         P, G = X.over_columns(sweep, H, H_ahead)
-        descend(Wt, W_ahead, G, P, penalty.T.on_h(H_ahead, Wt), beta)
+        descend(Wt, W_ahead, G, P, w_penalty.on_h(H_ahead, Wt), beta)
         error = X.loss("squared", Wt, H_ahead) if X.masked else gram_error(Wt, G, P)
         self.watch(error / 2 + penalty.value(Wt, H_ahead))
 
@@ -80,15 +78,17 @@ class LeastSquares(Solver):
         self.W_ahead[:], self.H_ahead[:], self.run_length = self.Wt, self.H, 0
 
     def loss(self) -> float:
-        return self.X.loss("squared", self.Wt, self.H) / 2 + self.penalty.value(self.Wt, self.H)
+        self.error = self.X.loss("squared", self.Wt, self.H)
+        return self.error / 2 + self.penalty.value(self.Wt, self.H)
 
     def check(self) -> float:
         loss = super().check()
         if loss <= self.best_loss:
             self.best_loss, self.best_Wt[:], self.best_H[:] = loss, self.Wt, self.H
+            self.best_error = self.error
             self.most_beta = min(1.05 * self.most_beta, 1)
         else:
-            self.most_beta = 0.9 * min(float(momentum(self.run_length)), self.most_beta)
+            self.most_beta = 0.9 * min(momentum(self.run_length), self.most_beta)
             self.Wt[:], self.H[:], self.estimate = self.best_Wt, self.best_H, math.inf
             self.restart()
         self.revive()
@@ -119,11 +119,11 @@ def encode(X: Data, Wt: Array, terms: Terms) -> Array:
     if not X.masked:
         X.over_columns(partial(_solve, Wt, terms), H)
         return H
-    G, ahead, best, losses = Wt @ Wt.T, H.copy(), H.copy(), np.full(X.shape[1], np.inf)
+    G, ahead, best, losses = gram(Wt), H.copy(), H.copy(), np.full(X.shape[1], np.inf)
     active = X.column_sums > 0
     for window in range(300):  # each column has its own stop, so it does not depend on the others
         for step in range(10):
-            beta = float(momentum((10 * window + step) % 50))
+            beta = momentum((10 * window + step) % 50)
             descend(H, ahead, G, X.filled_product(Wt, ahead), terms, beta)
         previous = losses
         losses = X.column_losses("squared", Wt, H) / 2 + column_penalties(terms, H)
@@ -136,7 +136,7 @@ def encode(X: Data, Wt: Array, terms: Terms) -> Array:
 
 def _solve(Wt: Array, terms: Terms, X: Data, H: Array) -> Sums:
     """Find the zeros by coordinate descent, which is cheap, and then solve exactly."""
-    G, P = _with_terms(Wt @ Wt.T, X.product(Wt), terms)
+    G, P = _with_terms(gram(Wt), X.product(Wt), terms)
     _kernels.load("hals", H.dtype).descend(H, H.copy(), G, P, len(Wt) // 2 + 3, 0)
     if len(Wt) <= 256:  # past this, a vector of factorisations no longer fits in cache
         exact, G, P = (np.asarray(array, np.float64) for array in (H, G, P))

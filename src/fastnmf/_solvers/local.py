@@ -15,7 +15,7 @@ from fastnmf._typing import Array
 
 
 def _update_h(Wt: Array, X: Data, H: Array) -> Sums:
-    kl.kernels(X).update_root(H, X.ratio_product(Wt, H))
+    kl.kernels(X.dtype).update_root(H, X.ratio_product(Wt, H))
     return ()
 
 
@@ -40,7 +40,7 @@ class Local(kl.KLSolver):
 
     def step(self) -> None:
         (numerator,) = self.X.over_columns(partial(_sweep, self.Wt), self.H, hold=True)
-        kl.kernels(self.X).update_w(self.Wt, numerator)
+        kl.kernels(self.X.dtype).update_w(self.Wt, numerator)
 
     def conclude(self, loss: float) -> float:
         self.X.fetch()

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastnmf import _kernels
 from fastnmf._data import Data
+from fastnmf._solvers.base import gram, gram_error
 from fastnmf._typing import Array
 
 Veto = Callable[[int, Array], Array]
@@ -50,12 +51,9 @@ def snpa(X: Data, rank: int, constraint: str = "sum<=1", veto: Veto | None = Non
 
 def _refit(X: Data, Wt: Array, H: Array, P: Array, constraint: str) -> Array:
     """Solve H, given P = W'X, and return each column's squared error."""
-    G = Wt @ Wt.T
+    G, errors = gram(Wt), X.column_squares.copy()
     _kernels.load("quadratic", np.float64).solve(H, G, P, constraint)
-    half = G / 2 @ H
-    half -= P
-    errors: Array = X.column_squares + 2 * np.einsum("kj,kj->j", H, half)
-    if errors.max() > 1e8 * np.finfo(X.dtype).eps * X.column_squares.max():
-        return np.maximum(errors, 0, out=errors)
-    # That sum is free, but cancels as the fit gets close.
-    return X.column_losses("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
+    gram_error(H, G, P, add_to=errors)
+    if X.needs_explicit_error(errors.max(), X.column_squares.max()):
+        return X.column_losses("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
+    return np.maximum(errors, 0, out=errors)

@@ -7,7 +7,8 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._solvers import least_squares
-from fastnmf._solvers.least_squares import LeastSquares, descend, gram_error
+from fastnmf._solvers.base import gram, gram_error
+from fastnmf._solvers.least_squares import LeastSquares, descend
 from fastnmf._solvers.penalty import Penalty, lengths
 from fastnmf._typing import Array
 
@@ -33,7 +34,7 @@ class Constrained(LeastSquares):
             (self.X, self.W_ahead, self.H, self.H_ahead, self.h_set),
             (self.X.T, self.H_ahead, self.Wt, self.W_ahead, self.w_set),
         ]:
-            G, P = Wt @ Wt.T, X.product(Wt)
+            G, P = gram(Wt), X.product(Wt)
             if allowed:
                 allowed.descend(H, ahead, G, P, beta)
             else:
@@ -80,7 +81,7 @@ def encode(X: Data, Wt: Array, sparseness: float | None) -> Array:
     H = least_squares.encode(X, Wt, None)
     if sparseness is None:
         return H
-    allowed, G, P, ahead = SparseSet(X, sparseness), Wt @ Wt.T, X.product(Wt), H.copy()
+    allowed, G, P, ahead = SparseSet(X, sparseness), gram(Wt), X.product(Wt), H.copy()
     for _ in range(500):
         before = H.copy()
         allowed.descend(H, ahead, G, P, 0)

@@ -13,14 +13,13 @@ from fastnmf import _kernels
 from fastnmf._data import Data
 from fastnmf._data.base import Sums
 from fastnmf._data.subset import Without
-from fastnmf._solvers.base import Solver, momentum
-from fastnmf._solvers.least_squares import gram_error
+from fastnmf._solvers.base import Solver, gram, gram_error, momentum
 from fastnmf._typing import Array, Factors
 
 
 def volume(Wt: Array, delta: float) -> tuple[float, Array]:
     """Return V(W) and (W'W + delta I)^-1."""
-    vectors = np.linalg.eigh(Wt @ Wt.T)[1]
+    vectors = np.linalg.eigh(gram(Wt))[1]
     # From W itself: W'W rounds its small eigenvalues, and that noise would hide a step's gain.
     values = np.square(vectors.T @ Wt).sum(axis=1) + delta
     return float(np.log(values).sum()), vectors / values @ vectors.T
@@ -34,7 +33,7 @@ def encode(X: Data, Wt: Array, H: Array, constraint: str | None) -> Array:
 
 def _encode(Wt: Array, constraint: str | None, X: Data, H: Array) -> Sums:
     P = np.asarray(X.product(np.asarray(Wt, X.dtype)), np.float64)
-    _kernels.load("quadratic", np.float64).solve(H, Wt @ Wt.T, P, constraint)
+    _kernels.load("quadratic", np.float64).solve(H, gram(Wt), P, constraint)
     return ()
 
 
@@ -45,7 +44,7 @@ def _sweep(Wt: Array, constraint: str, explicit: bool, X: Data, H: Array) -> Sum
         H[:, ~X.keep] = 0
     rounded = np.asarray(H, X.dtype)
     error = X.loss("squared", np.asarray(Wt, X.dtype), rounded) if explicit else 0.0
-    return np.asarray(X.T.product(rounded), np.float64), H @ H.T, error
+    return np.asarray(X.T.product(rounded), np.float64), gram(H), error
 
 
 class MinVol(Solver):
@@ -58,7 +57,7 @@ class MinVol(Solver):
     ) -> None:
         super().__init__(X, np.asarray(Wt, np.float64), np.asarray(H, np.float64))
         self.lam, self.delta, self.constraint = lam, delta, constraint
-        self.error, self.best_loss, self.best_Wt = 0.0, math.inf, self.Wt
+        self.error, self.best_loss, self.best_Wt = math.inf, math.inf, self.Wt
         self.run_length = self.stalls = 0
         self.gradient = math.inf  # as a share of the volume's part in it
         if (dead := ~self.Wt.any(axis=1)).any():  # no step would move a corner off the origin
@@ -84,18 +83,18 @@ class MinVol(Solver):
     def evaluate(self, Wt: Array) -> None:
         """Solve H for this basis, and form all that a step from it needs."""
         # |X|^2 - 2 <W, X H'> + <W'W, H H'> is free, but cancels as the fit gets close.
-        explicit = self.error < 1e8 * self.eps * self.size
+        explicit = self.X.needs_explicit_error(self.error, self.size)
         sweep = partial(_sweep, Wt, self.constraint, explicit)
         self.C, self.HHt, self.error = self.X.over_columns(sweep, self.H, hold=True)
         precision = self.X.loss_precision if explicit else self.eps
         if not explicit:
-            self.error = self.size + gram_error(Wt, self.HHt, self.C)
-            if self.error < 1e8 * self.eps * self.size:
+            self.error = max(self.size + gram_error(Wt, self.HHt, self.C), 0)
+            if self.X.needs_explicit_error(self.error, self.size):
                 return self.evaluate(Wt)
         self.error_rounding = precision * self.size + self.eps * math.sqrt(self.error * self.size)
         self.point, (self.volume, self.Q) = Wt, volume(Wt, self.delta)
         if self.objective() <= self.best_loss:
-            self.best_loss, self.best_Wt = self.objective(), Wt
+            self.best_loss, self.best_error, self.best_Wt = self.objective(), self.error, Wt
         return None
 
     def step(self) -> None:
@@ -129,8 +128,9 @@ class MinVol(Solver):
 
     def factors(self) -> Factors:
         self.X.fetch()
-        H = encode(self.X, self.best_Wt, self.H.copy(), self.constraint)
-        Wt = self.best_Wt.copy()
+        Wt, H = self.best_Wt.copy(), self.H.copy()
+        if self.point is not self.best_Wt:
+            encode(self.X, Wt, H, self.constraint)
         self.clear_empty(Wt, H if self.constraint == "sum<=1" else H[:0])
         return np.asarray(Wt, self.X.dtype), np.asarray(H, self.X.dtype)
 
