@@ -290,3 +290,16 @@ def test_no_matrix_market_value_is_cut_short(tmp_path):
     path.write_text(head + "2 2 1\n1 1 1,5\n")
     with pytest.raises(ValueError, match="comma"):
         read_matrix(path)
+
+
+@pytest.mark.parametrize("name", ["\t", r"\t", "tab"])
+def test_the_names_of_a_tab(read, name):
+    assert_array_equal(read(CLEAN.replace(",", "\t"), delimiter=name).X, VALUES)
+
+
+def test_missing_in_a_binary_file(tmp_path):
+    np.save(tmp_path / "m.npy", [[1, np.nan], [3, 4]])
+    assert read_matrix(tmp_path / "m.npy", empty="missing").X.tolist() == [[1, None], [3, 4]]
+    scipy.sparse.save_npz(tmp_path / "m.npz", scipy.sparse.csr_array(np.eye(2)))
+    with pytest.raises(ValueError, match="does not apply to a sparse"):
+        read_matrix(tmp_path / "m.npz", empty="missing")

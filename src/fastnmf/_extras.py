@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+import numpy as np
+
 _EXTRAS = {
     "anndata": "anndata",
     "dask": "dask",
@@ -24,3 +26,10 @@ def require(module: str) -> Any:
             raise
         message = f'this needs {package}: pip install "fastnmf[{_EXTRAS[package]}]"'
         raise ModuleNotFoundError(message, name=package) from error
+
+
+def sparse_arrays() -> dict[str, bool]:
+    """Return the keyword that asks scipy.io for sparse arrays, which it has had since 1.15."""
+    return (
+        {"spmatrix": False} if np.lib.NumpyVersion(require("scipy").__version__) >= "1.15.0" else {}
+    )

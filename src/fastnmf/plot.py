@@ -10,7 +10,7 @@ from fastnmf._checks import check_shape
 from fastnmf._consensus import Consensus
 from fastnmf._data import open_source
 from fastnmf._extras import require
-from fastnmf._reading import Factorization
+from fastnmf._reading import Factorization, support
 from fastnmf._result import Fit
 from fastnmf._select import Selection
 from fastnmf._threads import use_threads
@@ -172,8 +172,8 @@ def consensus_matrix(result: Consensus, *, ax: Any = None) -> Any:
     matplotlib.image.AxesImage
     """
     ax, chosen = _axes(ax), _agreement.sample(len(result.labels))
-    support = np.mean(result.votes[:, chosen] == result.labels[chosen], axis=0)
-    chosen = chosen[np.lexsort((-support, result.labels[chosen]))]
+    shares = support(result.votes[:, chosen], result.labels[chosen])
+    chosen = chosen[np.lexsort((-shares, result.labels[chosen]))]
     image = ax.imshow(result.matrix(chosen), cmap="Blues", vmin=0, vmax=1)
     for axis in (ax.xaxis, ax.yaxis):
         _label(axis, None if result.column_labels is None else result.column_labels[chosen])

@@ -14,7 +14,7 @@ from fastnmf._cli.parser import READING
 from fastnmf._extras import require
 from fastnmf._labels import Matrix
 from fastnmf._models.catalogue import FUNCTIONS
-from fastnmf._reading import Factorization
+from fastnmf._reading import Factorization, support
 from fastnmf._typing import Array
 
 _FACTOR_FILES = ["W.csv", "H.csv", "top_features.csv", "components.png"]
@@ -48,8 +48,8 @@ def consensus(path: str, rank: int, **options: Any) -> None:
         result.best.save(folder.file("fit.npz"))
         components, columns = result.component_names, _names(matrix)[1]
         clusters = [components[label] for label in result.labels]
-        support = (result.votes == result.labels).mean(axis=0).tolist()
-        rows = zip(columns, clusters, support, strict=True)
+        shares = support(result.votes, result.labels).tolist()
+        rows = zip(columns, clusters, shares, strict=True)
         folder.table("clusters.csv", ["id", "cluster", "share_of_runs"], rows)
         folder.matrix("stability.csv", result.stability[:, None], components, ["stability"])
         _write_factors(folder, result, matrix)

@@ -30,13 +30,9 @@ def _thetas(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"must be like 0.5 or 0,0.5, not {text!r}") from None
 
 
-def _delimiter(text: str) -> str:
-    return "\t" if text in ("tab", r"\t") else text
-
-
 READING: Options = {
     "transpose": (bool, "the file's rows are the objects, and its columns the variables"),
-    "delimiter": (_delimiter, "between a table's cells, such as ';' or tab"),
+    "delimiter": (str, "between a table's cells, such as ';' or tab"),
     "decimal": (str, "the decimal mark"),
     "encoding": (str, "of a text file (default UTF-8)"),
     "skip_rows": (int, "lines above the table"),

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastnmf._data.containers import labelled
 from fastnmf._data.memory import in_memory
 from fastnmf._data.source import Source
 from fastnmf._data.streamed import StreamedSource
 from fastnmf._extras import require
-from fastnmf._labels import in_order, is_instance, labelled
+from fastnmf._labels import in_order, is_instance
 
 _LARGE_MAP = 2**25  # entries of a memory map, past which it is not copied whole
 

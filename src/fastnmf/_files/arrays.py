@@ -8,38 +8,22 @@ from typing import IO, Any
 
 import numpy as np
 
-from fastnmf._checks import check_size
-from fastnmf._extras import require
-from fastnmf._labels import Matrix, labelled
+from fastnmf._data.containers import labelled
+from fastnmf._extras import require, sparse_arrays
+from fastnmf._files.sizes import check_declared
+from fastnmf._labels import Matrix
 
-_MAX_PACKING = 1032  # the most by which deflate shrinks anything
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
 
 
-def check_declared(path: Path, shape: tuple[int, ...], n_stored: int) -> None:
-    """Refuse a size that the file cannot hold, before memory is set aside for it."""
-    check_size(shape or (1,), n_stored)
-    size = path.stat().st_size
-    # Empty rows of a sparse matrix take no room in the file, but they do in its factors.
-    if max((n_stored, *shape)) > max(2**24, _MAX_PACKING * size):
-        raise ValueError(f"shape {shape} with {n_stored} entries is too large for {size} bytes")
-
-
-def sparse_arrays() -> dict[str, bool]:
-    """Return the keyword that asks scipy.io for sparse arrays, which it has had since 1.15."""
-    return (
-        {"spmatrix": False} if np.lib.NumpyVersion(require("scipy").__version__) >= "1.15.0" else {}
-    )
-
-
-def read_npy(path: Path, band_axis: int | None, empty: str) -> Matrix:
+def read_npy(path: Path, band_axis: int | None) -> Matrix:
     """Map a .npy file into memory."""
     with path.open("rb") as stream:
         _check_header(stream, path.stat().st_size)
-    return _finish(Matrix(np.load(path, mmap_mode="r", allow_pickle=False)), band_axis, empty)
+    return _finish(Matrix(np.load(path, mmap_mode="r", allow_pickle=False)), band_axis)
 
 
-def read_npz(path: Path, key: str | None, band_axis: int | None, empty: str) -> Matrix:
+def read_npz(path: Path, key: str | None, band_axis: int | None) -> Matrix:
     """Read one array of a .npz file, or the matrix that `scipy.sparse.save_npz` wrote."""
     with zipfile.ZipFile(path) as archive:
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
@@ -58,7 +42,7 @@ def read_npz(path: Path, key: str | None, band_axis: int | None, empty: str) -> 
 
         if not {"format", "shape", "data"} <= members.keys():
             chosen = _choose(key, {name: is_matrix(name) for name in members})
-            return _finish(Matrix(load(chosen)), band_axis, empty)
+            return _finish(Matrix(load(chosen)), band_axis)
         if key is not None:
             raise ValueError(f"key={key!r} does not apply to a file of one sparse matrix")
         check_declared(path, tuple(load("shape").tolist()), 0)
@@ -66,10 +50,10 @@ def read_npz(path: Path, key: str | None, band_axis: int | None, empty: str) -> 
             with archive.open(member) as stream:
                 check_declared(path, (), member.file_size)
                 _check_header(stream, member.file_size)
-    return _finish(Matrix(require("scipy.sparse").load_npz(path)), band_axis, empty)
+    return _finish(Matrix(require("scipy.sparse").load_npz(path)), band_axis)
 
 
-def read_mat(path: Path, key: str | None, band_axis: int | None, empty: str) -> Matrix:
+def read_mat(path: Path, key: str | None, band_axis: int | None) -> Matrix:
     """Read one variable of a MATLAB file."""
     io = require("scipy.io")
     with path.open("rb") as stream:
@@ -83,10 +67,10 @@ def read_mat(path: Path, key: str | None, band_axis: int | None, empty: str) -> 
             raise ValueError(f"the variable {key!r} is a {kind} array, not numbers")
         check_declared(path, shape, 0 if kind in ("sparse", "logical") else math.prod(shape))
         X = io.loadmat(stream, variable_names=[key], **sparse_arrays())[key]
-    return _finish(Matrix(X), band_axis, empty)
+    return _finish(Matrix(X), band_axis)
 
 
-def read_h5ad(path: Path, key: str | None, empty: str) -> Matrix:
+def read_h5ad(path: Path, key: str | None) -> Matrix:
     """Read X or a layer of an AnnData file, as genes x cells."""
     anndata = require("anndata")
 
@@ -108,18 +92,18 @@ def read_h5ad(path: Path, key: str | None, empty: str) -> Matrix:
             )
             if X.shape != (len(cells), len(genes)):
                 raise ValueError(f"shape {X.shape} is not {len(cells)} cells x {len(genes)} genes")
-            return _finish(Matrix(X.T, genes, cells), None, empty)
+            return _finish(Matrix(X.T, genes, cells), None)
     adata = anndata.read_h5ad(path)  # the layout before anndata 0.7
     if key is not None:
         adata.X = adata.layers[key]
-    return _finish(labelled(adata), None, empty)
+    return _finish(labelled(adata), None)
 
 
 def read_zarr(path: Path, key: str | None, band_axis: int | None) -> Matrix:
     """Open a Zarr array lazily."""
     dask_array = require("dask.array")
     require("zarr")
-    return _finish(Matrix(dask_array.from_zarr(str(path), component=key)), band_axis, "error")
+    return _finish(Matrix(dask_array.from_zarr(str(path), component=key)), band_axis)
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -156,8 +140,8 @@ def _choose(key: str | None, is_matrix: dict[str, bool]) -> str:
     return key
 
 
-def _finish(matrix: Matrix, band_axis: int | None, empty: str) -> Matrix:
-    """Unfold a cube, check sparse indices, and mask what is missing."""
+def _finish(matrix: Matrix, band_axis: int | None) -> Matrix:
+    """Unfold a cube, and check sparse indices."""
     X = matrix.X
     if X.ndim == 3:
         X = np.moveaxis(X, -1 if band_axis is None else band_axis, 0)
@@ -167,8 +151,4 @@ def _finish(matrix: Matrix, band_axis: int | None, empty: str) -> Matrix:
         raise ValueError(f"band_axis={band_axis} does not apply to shape {X.shape}, not a cube")
     if hasattr(X, "check_format"):
         X.check_format(full_check=True)  # loading does not look for indices out of bounds
-    if empty == "missing":
-        if not isinstance(X, np.ndarray):
-            raise ValueError("empty='missing' does not apply to a sparse matrix")
-        X = np.ma.MaskedArray(X, np.isnan(X))
     return replace(matrix, X=X)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fastnmf._extras import require
-from fastnmf._files.arrays import check_declared, sparse_arrays
+from fastnmf._extras import require, sparse_arrays
+from fastnmf._files.sizes import check_declared
 from fastnmf._files.text import open_text
 from fastnmf._labels import Matrix
 from fastnmf._typing import Array

@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from fastnmf._files import arrays, market, table
 from fastnmf._labels import Matrix
 
 _TABLE = "delimiter decimal encoding skip_rows header label_columns empty"
-# Each format's reader, and the options that apply to it.
+# Each format's reader, and the options that it takes.
 _TEXT_FORMATS: dict[str, tuple[Callable[..., Matrix], str]] = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], (table.read_table, _TABLE)),
     ".gct": (table.read_gct, "decimal encoding empty"),
@@ -22,13 +23,13 @@ _TEXT_FORMATS: dict[str, tuple[Callable[..., Matrix], str]] = {
 _FORMATS: dict[str, tuple[Callable[..., Matrix], str]] = {
     **_TEXT_FORMATS,
     **{suffix + ".gz": entry for suffix, entry in _TEXT_FORMATS.items()},
-    ".npy": (arrays.read_npy, "band_axis empty"),
-    ".npz": (arrays.read_npz, "key band_axis empty"),
-    ".mat": (arrays.read_mat, "key band_axis empty"),
-    ".h5ad": (arrays.read_h5ad, "key empty"),
+    ".npy": (arrays.read_npy, "band_axis"),
+    ".npz": (arrays.read_npz, "key band_axis"),
+    ".mat": (arrays.read_mat, "key band_axis"),
+    ".h5ad": (arrays.read_h5ad, "key"),
     ".zarr": (arrays.read_zarr, "key band_axis"),
 }
-_DEFAULTS = {"encoding": "utf-8-sig", "empty": "error"}
+_DEFAULTS = {"encoding": "utf-8-sig"}
 
 
 def read_matrix(
@@ -56,7 +57,7 @@ def read_matrix(
         A table (.csv, .tsv, .tab, .txt, .dat), .gct or .mtx file, each also as .gz; a .npy, .npz,
         .mat or .h5ad file; or a 10x or .zarr folder.
     delimiter : str, optional
-        The character between a table's cells.
+        The character between a table's cells, or "tab".
     decimal : {".", ","}, optional
         The decimal mark. If it is given, the other mark may group thousands.
     encoding : str
@@ -94,7 +95,7 @@ def read_matrix(
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     options = {
-        "delimiter": "\t" if delimiter == r"\t" else delimiter,  # as a shell passes it
+        "delimiter": "\t" if delimiter in ("tab", r"\t") else delimiter,  # as typed in a shell
         "decimal": None if decimal is None else check_choice("decimal", decimal, [".", ","]),
         "encoding": encoding,
         "skip_rows": _count("skip_rows", skip_rows),
@@ -135,8 +136,12 @@ def _read(path: Path, options: dict[str, Any]) -> Matrix:
         known = ", ".join(suffix for suffix in _FORMATS if not suffix.endswith(".gz"))
         raise ValueError(f"the format is unknown: the name must end in one of {known}")
     for name, value in options.items():
-        if name not in names.split() and value != _DEFAULTS.get(name):
+        if name not in [*names.split(), "empty"] and value != _DEFAULTS.get(name):
             raise ValueError(f"{name}={value!r} does not apply to {kind}")
     matrix = reader(path, **{name: options[name] for name in names.split()})
     check_layout("the matrix", matrix.X.shape, np.dtype(matrix.X.dtype))
-    return matrix
+    if options["empty"] == "error":
+        return matrix
+    if not isinstance(matrix.X, np.ndarray):
+        raise ValueError("empty='missing' does not apply to a sparse matrix or a Zarr store")
+    return replace(matrix, X=np.ma.MaskedArray(matrix.X, np.isnan(matrix.X)))

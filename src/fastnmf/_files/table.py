@@ -12,8 +12,8 @@ from typing import Any, TextIO
 import numpy as np
 
 from fastnmf._extras import require
-from fastnmf._files.arrays import check_declared
 from fastnmf._files.layout import Layout, find_delimiter, find_layout
+from fastnmf._files.sizes import check_declared
 from fastnmf._files.text import MISSING, filled, is_number, open_text, rows
 from fastnmf._labels import Matrix
 from fastnmf._typing import Array
@@ -132,8 +132,7 @@ def _read_body(
     if body is None:
         with open_text(path, encoding) as stream:
             body = _read_irregular(stream, layout, empty)
-    X, labels = body
-    return (np.ma.MaskedArray(X, np.isnan(X)) if empty == "missing" else X), labels
+    return body
 
 
 def _read_regular(

@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_random_
 
 from fastnmf import _loop
 from fastnmf._checks import EntryError, check_choice, check_entries, check_matrix, check_shape
+from fastnmf._data.containers import labelled
 from fastnmf._data.memory import is_sparse
-from fastnmf._labels import Matrix, is_instance, labelled
+from fastnmf._labels import Matrix, is_instance
 from fastnmf._result import Fit
 from fastnmf._starts import NAMED_STARTS
 from fastnmf._typing import Array, Seed
