@@ -95,3 +95,20 @@ def test_a_mask_and_a_start_are_matched_by_name(frame):
     assert_identical(fit_of(frame, mask=observed.iloc[::-1, ::-1]), fit)
     again = fit_of(frame.iloc[::-1, ::-1], mask=observed, init=fit)
     assert again.history[0] == pytest.approx(fit.objective, 1e-3)
+
+
+def test_shuffled_default_numbers_are_not_taken_by_position():
+    plain = pd.DataFrame(counts())
+    shuffled, fit = plain.iloc[::-1], fit_of(plain)
+    for call in (
+        lambda: fit.transform(shuffled),
+        lambda: fit_of(shuffled).transform(plain),
+        lambda: fit_of(plain, mask=shuffled > 3),
+        lambda: fit_of(shuffled, mask=plain > 3),
+    ):
+        with pytest.raises(ValueError, match=r"out of order \(29, 28"):
+            call()
+    assert np.array_equal(fit.transform(shuffled.sort_index()), fit.transform(plain))
+    assert np.array_equal(fit.transform(plain.iloc[:, ::-1]), fit.transform(counts()[:, ::-1]))
+    start = fit_of(shuffled)
+    assert fit_of(shuffled, init=start).history[0] == pytest.approx(start.objective, 1e-3)

@@ -52,15 +52,29 @@ def as_labels(index: Any) -> Array | None:
 
 def in_order(given: Matrix, wanted: Matrix, owner: str) -> Any:
     """Return a dense matrix's entries in the order of another's labels, where both have them."""
-    rows = positions(wanted.row_labels, given.row_labels, owner, "rows")
-    columns = positions(wanted.column_labels, given.column_labels, owner, "columns")
-    X = given.X if rows is None else given.X[rows]
-    return X if columns is None else X[:, columns]
+    X = given.X
+    for axis, kind, needed, names in [
+        (0, "rows", wanted.row_labels, given.row_labels),
+        (1, "columns", wanted.column_labels, given.column_labels),
+    ]:
+        if names is None and (needed is None or len(needed) != X.shape[axis]):  # components
+            continue
+        if (order := positions(needed, names, owner, kind)) is not None:
+            X = X.take(order, axis)
+    return X
 
 
 def positions(wanted: Array | None, given: Array | None, owner: str, kind: str) -> Array | None:
     """Return where each wanted name is among those given, or None if they need no reordering."""
     if wanted is None or given is None:
+        # The side without names may be the frame before it was shuffled, or its bare values after.
+        numbers = given if wanted is None else wanted
+        if numbers is not None and _is_shuffled(numbers):
+            raise ValueError(
+                f"the {kind} of {owner} cannot be matched: one side has no names, and the other is"
+                f" numbered out of order ({numbers[0]}, {numbers[1]}, ...). Sort that side by its"
+                " numbers, or drop them if the order is the same already"
+            )
         return None
     wanted, given = wanted.astype(str), given.astype(str)
     if np.array_equal(wanted, given):
@@ -78,3 +92,11 @@ def positions(wanted: Array | None, given: Array | None, owner: str, kind: str) 
         )
     order: Array = first[found]
     return order
+
+
+def _is_shuffled(labels: Array) -> bool:
+    """Tell whether these are pandas' default numbers in another order."""
+    if labels.dtype.kind not in "iu":
+        return False
+    default = np.arange(len(labels))
+    return np.array_equal(np.sort(labels), default) and not np.array_equal(labels, default)
