@@ -112,3 +112,24 @@ def test_shuffled_default_numbers_are_not_taken_by_position():
     assert np.array_equal(fit.transform(plain.iloc[:, ::-1]), fit.transform(counts()[:, ::-1]))
     start = fit_of(shuffled)
     assert fit_of(shuffled, init=start).history[0] == pytest.approx(start.objective, 1e-3)
+
+
+DAYS = pd.date_range("2020-01-01", periods=30, unit="ns")
+HOURS = pd.date_range("2020-01-01", periods=30, freq="h", tz="Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (DAYS, DAYS.as_unit("s")),
+        (DAYS.date, DAYS),
+        (DAYS, DAYS.strftime("%Y-%m-%d")),
+        (HOURS, HOURS.tz_convert("Asia/Tokyo").as_unit("ms")),
+        (DAYS - DAYS[0], (DAYS - DAYS[0]).as_unit("s")),
+    ],
+)
+def test_equal_times_match(frame, fitted, given, tmp_path):
+    fit_of(frame.set_axis(fitted)).save(tmp_path / "fit.npz")
+    fit = fastnmf.load(tmp_path / "fit.npz")
+    assert fit.row_labels.dtype.kind in "Mm"
+    assert np.array_equal(fit.transform(frame.set_axis(given)[::-1]), fit.transform(counts()))

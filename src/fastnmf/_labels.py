@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,11 @@ def as_labels(index: Any) -> Array | None:
         return None
     if is_instance(index, "pandas", "MultiIndex"):
         index = [" ".join(map(str, parts)) for parts in index]
+    if getattr(index, "tz", None) is not None:
+        index = index.tz_convert(None)  # NumPy's dates have no zone, so these become UTC
     labels = np.array(index)
+    if labels.dtype == object and all(type(name) is date for name in labels):
+        return labels.astype("datetime64[D]")
     return labels if labels.dtype.kind in "biufMmU" else np.array([str(name) for name in labels])
 
 
@@ -76,7 +81,7 @@ def positions(wanted: Array | None, given: Array | None, owner: str, kind: str) 
                 " numbers, or drop them if the order is the same already"
             )
         return None
-    wanted, given = wanted.astype(str), given.astype(str)
+    wanted, given = _as_text(wanted), _as_text(given)
     if np.array_equal(wanted, given):
         return None
     names, first, counts = np.unique(given, return_index=True, return_counts=True)
@@ -92,6 +97,13 @@ def positions(wanted: Array | None, given: Array | None, owner: str, kind: str) 
         )
     order: Array = first[found]
     return order
+
+
+def _as_text(labels: Array) -> Array:
+    """Spell equal times alike, whatever their units."""
+    if labels.dtype.kind == "M":
+        return np.datetime_as_string(labels, unit="auto")
+    return (labels / np.timedelta64(1, "s") if labels.dtype.kind == "m" else labels).astype(str)
 
 
 def _is_shuffled(labels: Array) -> bool:
