@@ -8,6 +8,7 @@ import scipy.sparse
 from helpers import assert_close, assert_identical, counts
 
 import fastnmf
+from fastnmf._data.containers import labelled
 
 GENES, CELLS = [f"g{i}" for i in range(30)], [f"c{j}" for j in range(24)]
 
@@ -133,3 +134,21 @@ def test_equal_times_match(frame, fitted, given, tmp_path):
     fit = fastnmf.load(tmp_path / "fit.npz")
     assert fit.row_labels.dtype.kind in "Mm"
     assert np.array_equal(fit.transform(frame.set_axis(given)[::-1]), fit.transform(counts()))
+
+
+def test_a_frame_with_sparse_columns_stays_sparse(frame, dtype):
+    frame = frame.astype(dtype)
+    sparse, nan_filled = (frame.astype(pd.SparseDtype(dtype, fill)) for fill in (0, np.nan))
+    for form in sparse, sparse.assign(c3=frame["c3"]), nan_filled:
+        X = labelled(form).X
+        assert (X.nnz, X.dtype) == (np.count_nonzero(frame), dtype)
+        assert np.array_equal(X.toarray(), frame)
+
+
+def test_nan_gaps_are_not_taken_for_zeros(frame):
+    holed = frame.astype(float).mask(np.eye(30, 24, dtype=bool))
+    sparse = holed.astype(pd.SparseDtype(float))
+    with pytest.raises(ValueError, match=r"'c0' are NaN: pass X.fillna\(0\)"):
+        fit_of(sparse)
+    fit = fit_of(sparse.fillna(0), mask=sparse.notna())
+    assert_close(fit.W, fit_of(holed, mask=holed.notna()).W, 1e-6)

@@ -28,13 +28,33 @@ def _frame_values(frame: Any) -> Any:
                 f"X must hold numbers, but its column {column!r} holds {dtype}: make it the index"
                 " if it holds names, or else convert or drop it"
             )
-    if dtypes and all(
-        is_instance(d, "pandas", "SparseDtype") and d.fill_value == 0 for d in dtypes
-    ):
-        return frame.sparse.to_coo()
+    if any(is_instance(dtype, "pandas", "SparseDtype") for dtype in dtypes):
+        is_single = all(getattr(dtype, "subtype", dtype) == np.float32 for dtype in dtypes)
+        return _sparse_values(frame, np.float32 if is_single else np.float64)
     if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
         return frame.to_numpy()
     return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _sparse_values(frame: Any, dtype: Any) -> Any:
+    """Gather the entries that are not 0, a column at a time."""
+    rows, values = [], []
+    for name, column in frame.items():
+        array, fill = column.array, getattr(column.dtype, "fill_value", 1)
+        is_nan = require("pandas").isna(fill)
+        if is_nan and array.sp_index.ngaps:
+            raise ValueError(
+                f"the gaps in X's sparse column {name!r} are NaN: pass X.fillna(0), and mark any"
+                " that are unknown as missing"
+            )
+        if is_nan or fill == 0:
+            where, stored = array.sp_index.indices, array.sp_values.astype(dtype)
+        else:
+            where, stored = np.arange(len(array)), column.to_numpy(dtype, na_value=np.nan)
+        rows.append(where[stored != 0])
+        values.append(stored[stored != 0])
+    parts = np.concatenate(values), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    return require("scipy.sparse").csc_array(parts, frame.shape)
 
 
 def _anndata_values(adata: Any) -> Any:

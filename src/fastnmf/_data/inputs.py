@@ -10,7 +10,7 @@ from fastnmf._data.memory import in_memory
 from fastnmf._data.source import Source
 from fastnmf._data.streamed import StreamedSource
 from fastnmf._extras import require
-from fastnmf._labels import in_order, is_instance
+from fastnmf._labels import Matrix, as_labels, in_order, is_instance
 
 _LARGE_MAP = 2**25  # entries of a memory map, past which it is not copied whole
 
@@ -25,7 +25,8 @@ def open_source(X: Any, mask: Any = None, missing: Any = None) -> Source:
         )
     matrix = labelled(X)
     if is_instance(mask, "pandas", "DataFrame"):
-        mask = in_order(labelled(mask), matrix, "mask")
+        marks = Matrix(mask.to_numpy(), as_labels(mask.index), as_labels(mask.columns))
+        mask = in_order(marks, matrix, "mask")
     source = _choose(matrix.X, mask, missing)
     for labels, length in zip((matrix.row_labels, matrix.column_labels), source.shape, strict=True):
         if labels is not None and labels.shape != (length,):
