@@ -11,6 +11,7 @@ import scipy.io
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fastnmf
 from fastnmf._files import read_matrix
 
 CLEAN = "gene,a,b,c\nx,1.5,2,30\ny,4,0.25,6\nz,7,8,1\n"
@@ -303,3 +304,15 @@ def test_missing_in_a_binary_file(tmp_path):
     scipy.sparse.save_npz(tmp_path / "m.npz", scipy.sparse.csr_array(np.eye(2)))
     with pytest.raises(ValueError, match="does not apply to a sparse"):
         read_matrix(tmp_path / "m.npz", empty="missing")
+
+
+def test_a_large_npy_takes_a_mask(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr("fastnmf._data.inputs._LARGE_MAP", 10)
+    np.save(tmp_path / "m.npy", X := rng.random((9, 8)))
+    holes = scipy.sparse.eye_array(9, 8)
+    for marks in {"mask": holes.toarray() == 0}, {"missing": holes}:
+        ours, expected = (
+            fastnmf.nsnmf(A, 2, random_state=0, **marks)
+            for A in (read_matrix(tmp_path / "m.npy"), X)
+        )
+        assert_array_equal(ours.W, expected.W)

@@ -41,12 +41,13 @@ def _choose(X: Any, mask: Any, missing: Any) -> Source:
     if is_instance(X, "zarr", "Array"):
         X = require("dask.array").from_zarr(X)
     is_lazy = is_instance(X, "dask.array", "Array")
-    is_large_map = isinstance(X, np.memmap) and X.size > _LARGE_MAP
+    is_marked = mask is not None or missing is not None
+    is_large_map = isinstance(X, np.memmap) and X.size > _LARGE_MAP and not is_marked
     if not (is_lazy or is_large_map or is_instance(X, "h5py", "Dataset")):
         if hasattr(X, "__dask_graph__"):
             raise TypeError("of Dask's collections, X can only be an array: call to_dask_array")
         return in_memory(X, mask, missing)
-    if mask is not None or missing is not None:
+    if is_marked:
         raise ValueError("a matrix that is read in blocks cannot take a mask: load it into memory")
     if not is_lazy:
         return StreamedSource(X)
