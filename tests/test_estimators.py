@@ -4,6 +4,7 @@ import re
 import tracemalloc
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -229,3 +230,16 @@ def test_the_manuals_example():
 def test_import_without_scikit_learn_names_the_install_command():
     done = run_python("import sys; sys.modules['sklearn'] = None; import fastnmf.estimators")
     assert 'pip install "fastnmf[sklearn]"' in done.stderr
+
+
+@pytest.mark.parametrize("kind", ["anndata", "numbers"])
+def test_features_are_matched_by_name(kind):
+    if kind == "anndata":
+        data = anndata.AnnData(X.astype(float))
+        backwards = data[:, ::-1].copy()
+    else:
+        data = pd.DataFrame(X, columns=range(400, 412))
+        backwards = data.iloc[:, ::-1]
+    model = NSNMF(3, random_state=0).fit(data)
+    assert np.array_equal(model.transform(backwards), model.transform(data))
+    assert model.score(backwards) == model.score(data)

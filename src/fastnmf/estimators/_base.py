@@ -153,7 +153,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         with _in_our_terms():
-            return self.fit_.transform(self._transposed(X).X, n_threads=self.n_threads).T
+            return self.fit_.transform(self._transposed(X), n_threads=self.n_threads).T
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the model's approximation of the samples that have these encodings.
@@ -185,7 +185,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         with _in_our_terms():
-            return self.fit_.score(self._transposed(X).X, n_threads=self.n_threads)
+            return self.fit_.score(self._transposed(X), n_threads=self.n_threads)
 
     @property
     def components_(self) -> Array:
