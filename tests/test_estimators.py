@@ -165,9 +165,12 @@ def test_errors_name_the_argument(model, start, message):
 
 
 @pytest.mark.parametrize(("name", "value"), [("shuffle", True), ("solver", "mu")])
-def test_a_different_path_is_announced(name, value):
+def test_a_different_path_is_announced_and_ends_at_the_same_answer(name, value):
+    options = {name: value, "max_iter": 5000, "tol": 1e-8, "random_state": 0}
     with pytest.warns(UserWarning, match=f"{name}={value!r}"):
-        NMF(2, **{name: value}).fit(X)
+        ours = NMF(2, **options).fit(X)
+    theirs = decomposition.NMF(2, **options).fit(X)
+    assert ours.reconstruction_err_ == pytest.approx(theirs.reconstruction_err_, rel=1e-4)
 
 
 @pytest.mark.parametrize("container", [np.array, scipy.sparse.csr_array, pd.DataFrame])
@@ -243,3 +246,18 @@ def test_features_are_matched_by_name(kind):
     model = NSNMF(3, random_state=0).fit(data)
     assert np.array_equal(model.transform(backwards), model.transform(data))
     assert model.score(backwards) == model.score(data)
+
+
+def test_a_failed_fit_leaves_the_last_one_whole():
+    frame = pd.DataFrame(X).add_prefix("gene")
+    model = NMF(2).fit(frame)
+    expected = model.transform(frame)
+    with pytest.raises(ValueError, match="Negative"):
+        model.fit(-X[:, :5])
+    assert (model.n_features_in_, list(model.feature_names_in_)) == (12, list(frame))
+    assert np.array_equal(model.transform(frame), expected)
+
+
+def test_a_matrix_is_refused_with_its_remedy():
+    with pytest.raises(TypeError, match=r"samples x features: pass matrix\.X\.T"):
+        NMF(2).fit(fastnmf.Matrix(X.T))

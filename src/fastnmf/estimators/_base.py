@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -102,7 +103,8 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         -------
         self
         """
-        matrix = self._transposed(X, reset=True)
+        # On a copy, so that a fit that fails leaves the last one whole.
+        matrix = copy(self)._transposed(X, reset=True)
         rank, init = self._start(matrix.X.shape, W, H)
         seed = check_random_state(None) if self.random_state is None else self.random_state
         with _in_our_terms(), _loop.without_warning():
@@ -119,6 +121,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 **self._model_keywords(),
             )
         self._keep(fit, matrix)
+        validate_data(self, X, skip_check_array=True)
         if not fit.converged and self.tol != 0:
             message = f"{type(self).__name__} has not converged in {fit.n_iter} iterations"
             warnings.warn(f"{message}: raise max_iter", ConvergenceWarning, stacklevel=2)
@@ -204,6 +207,11 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _transposed(self, X: Any, *, reset: bool = False) -> Matrix:
         """Return X as features x samples. Its entries are left for the function to check."""
+        if isinstance(X, Matrix):  # either reading of it would be wrong for some callers
+            raise TypeError(
+                "a Matrix is variables x objects, but an estimator takes samples x features: pass"
+                " matrix.X.T, or give the Matrix to a function such as fastnmf.nsnmf"
+            )
         if is_instance(X, "pandas", "DataFrame"):
             matrix = labelled(X)
         elif is_instance(X, "anndata", "AnnData"):
@@ -243,9 +251,6 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Return the parameters that the subclass adds, under the function's names."""
         added = [field.name for field in fields(self)[len(fields(BaseNMF)) :]]
         return {_KEYWORDS.get(name, name): getattr(self, name) for name in added}
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "fit_")  # a fit that fails has set n_features_in_ already
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

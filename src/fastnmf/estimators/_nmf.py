@@ -95,14 +95,15 @@ class NMF(BaseNMF):
         return keywords | {"loss": loss, "solver": solver if loss == "kl" else "accelerated"}
 
     def _keep(self, fit: Fit, matrix: Matrix) -> None:
+        self.reconstruction_err_ = self._error(fit, matrix)
         super()._keep(fit, matrix)
+
+    def _error(self, fit: Fit, matrix: Matrix) -> float:
         if not any((self.l1_components, self.l2_components, self.l1_encoding, self.l2_encoding)):
-            self.reconstruction_err_ = math.sqrt(2 * max(fit.objective, 0))
-            return
+            return math.sqrt(2 * max(fit.objective, 0))
         # The objective includes the penalties, so the loss takes a pass of its own.
         with use_threads(self.n_threads), closing(open_source(matrix.X).store()) as data:
             Wt, H = np.ascontiguousarray(fit.W.T), np.ascontiguousarray(fit.H / data.unit)
             if fit.params["loss"] == "kl":
-                self.reconstruction_err_ = math.sqrt(2 * data.unit * max(data.loss("kl", Wt, H), 0))
-            else:
-                self.reconstruction_err_ = data.unit * math.sqrt(data.loss("squared", Wt, H))
+                return math.sqrt(2 * data.unit * max(data.loss("kl", Wt, H), 0))
+            return data.unit * math.sqrt(data.loss("squared", Wt, H))
