@@ -1,5 +1,7 @@
 import io
+from dataclasses import replace
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
@@ -46,7 +48,7 @@ def test_time_courses(fit, ax):
     assert np.array_equal(line.get_xydata().T, [np.arange(24) * 5, fit.H[2]])
 
 
-@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.coo_array, da.from_array])
 def test_heatmap_cells_match_their_labels(fit, ax, form):
     cells = plot.heatmap(fit, form(X.X), ax=ax).get_array()
     rows, columns = (
@@ -73,3 +75,20 @@ def test_selection_curves(ax):
 
 def test_convergence(fit, ax):
     assert np.array_equal(plot.convergence(fit, ax=ax).get_ydata(), fit.history)
+
+
+def test_heatmap_matches_by_name(fit, ax):
+    names = np.array([f"n{i}" for i in range(30)])
+    fit = replace(fit, row_labels=names, column_labels=names[:24])
+    backwards = fastnmf.Matrix(X.X[::-1, ::-1], names[::-1], names[23::-1])
+    cells, expected = (plot.heatmap(fit, A, ax=ax).get_array() for A in (backwards, X.X))
+    assert np.array_equal(cells, expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ma.masked_invalid, scipy.sparse.csr_array])
+def test_heatmap_leaves_missing_entries_blank(fit, ax, form):
+    holed = X.X.astype(float)
+    holed[1, 2] = np.nan
+    ((row, column),) = np.argwhere(plot.heatmap(fit, form(holed), ax=ax).get_array().mask)
+    assert ax.get_yticklabels()[row].get_text() == NAMES[1]
+    assert ax.get_xticklabels()[column].get_text() == NAMES[2]

@@ -8,8 +8,10 @@ import numpy as np
 from fastnmf import _agreement
 from fastnmf._checks import check_shape
 from fastnmf._consensus import Consensus
-from fastnmf._data import open_source
+from fastnmf._data.containers import labelled
+from fastnmf._data.inputs import read_entries
 from fastnmf._extras import require
+from fastnmf._labels import positions
 from fastnmf._reading import Factorization, support
 from fastnmf._result import Fit
 from fastnmf._select import Selection
@@ -124,7 +126,8 @@ def heatmap(fit: Factorization, X: Any = None, *, ax: Any = None) -> Any:
     fit : Fit or Consensus
         The fit.
     X : array_like or sparse matrix, optional
-        The matrix that was fitted. By default ``W H`` is drawn.
+        The matrix that was fitted, matched by name where it has names. Missing entries are light
+        blue. By default ``W H`` is drawn.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure's.
 
@@ -137,15 +140,10 @@ def heatmap(fit: Factorization, X: Any = None, *, ax: Any = None) -> Any:
     rows = np.unique(marked) if len(fit.W) > _MOST_CELLS else np.arange(len(fit.W))
     rows = rows[_grouped(in_rows[:, rows])]
     columns = _grouped(in_columns)[:: math.ceil(fit.H.shape[1] / _MOST_CELLS)]
-    if X is None:
-        cells = fit.W[rows] @ fit.H[:, columns]
-    else:
-        source = open_source(X)
-        check_shape("X", source.shape, (len(fit.W), fit.H.shape[1]))
-        with use_threads(1):
-            cells = source.take(rows, columns).store().T.columns(np.arange(len(rows)))
-    ax, peaks = _axes(ax), cells.max(axis=1, keepdims=True)
-    image = ax.imshow(cells / np.where(peaks > 0, peaks, 1), cmap="magma_r", aspect="auto")
+    cells = fit.W[rows] @ fit.H[:, columns] if X is None else _entries(fit, X, rows, columns)
+    ax, peaks = _axes(ax), np.nanmax(cells, axis=1, keepdims=True, initial=0)
+    scaled = cells / np.where(peaks > 0, peaks, 1)
+    image = ax.imshow(scaled, cmap=_palette("magma_r"), aspect="auto")
     for axis, shares, chosen, labels, rule in [
         (ax.yaxis, in_rows, rows, fit.row_labels, ax.axhline),
         (ax.xaxis, in_columns, columns, fit.column_labels, ax.axvline),
@@ -234,6 +232,26 @@ def _axes(ax: Any) -> Any:
     return require("matplotlib.pyplot").subplots(layout="constrained")[1] if ax is None else ax
 
 
+def _palette(name: str) -> Any:
+    return require("matplotlib").colormaps[name].with_extremes(bad="lightsteelblue")
+
+
+def _entries(fit: Factorization, X: Any, rows: Array, columns: Array) -> Array:
+    """Return X's entries at these rows and columns of the fit."""
+    matrix = labelled(X)
+    down = positions(fit.row_labels, matrix.row_labels, "X", "rows")
+    across = positions(fit.column_labels, matrix.column_labels, "X", "columns")
+    m = len(fit.W) if down is None else matrix.X.shape[0]
+    n = fit.H.shape[1] if across is None else matrix.X.shape[1]
+    check_shape("X", np.shape(matrix.X), (m, n))
+    with use_threads(1):
+        return read_entries(
+            matrix.X,
+            rows if down is None else down[rows],
+            columns if across is None else across[columns],
+        )
+
+
 def _mosaic(ax: Any, images: Array, shape: tuple[int, int], colours: str) -> Any:
     height, width = shape
     if height * width != images.shape[1]:
@@ -245,8 +263,7 @@ def _mosaic(ax: Any, images: Array, shape: tuple[int, int], colours: str) -> Any
         top, left = k // across * (height + gap), k % across * (width + gap)
         grid[top : top + height, left : left + width] = image.reshape(shape)
     ax.set_axis_off()
-    palette = require("matplotlib").colormaps[colours].with_extremes(bad="lightsteelblue")
-    return ax.imshow(grid, cmap=palette, vmin=0, interpolation="nearest")
+    return ax.imshow(grid, cmap=_palette(colours), vmin=0, interpolation="nearest")
 
 
 def _lines(ax: Any, curves: Array, x: Any, name: str) -> list[Any]:

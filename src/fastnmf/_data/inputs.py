@@ -1,16 +1,19 @@
 """The choice of storage for the caller's X."""
 
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fastnmf._checks import is_invalid
 from fastnmf._data.containers import labelled
-from fastnmf._data.memory import in_memory
+from fastnmf._data.memory import in_memory, is_sparse
 from fastnmf._data.source import Source
 from fastnmf._data.streamed import StreamedSource
 from fastnmf._extras import require
 from fastnmf._labels import Matrix, as_labels, in_order, is_instance
+from fastnmf._typing import Array
 
 _LARGE_MAP = 2**25  # entries of a memory map, past which it is not copied whole
 
@@ -35,11 +38,28 @@ def open_source(X: Any, mask: Any = None, missing: Any = None) -> Source:
     return source
 
 
-def _choose(X: Any, mask: Any, missing: Any) -> Source:
+def read_entries(X: Any, rows: Array, columns: Array) -> Array:
+    """Return a small part of a bare matrix, with NaN for each entry that no model would take."""
+    X = _unwrapped(X)
+    if is_instance(X, "dask.array", "Array") or is_instance(X, "h5py", "Dataset"):
+        with closing(_choose(X, None, None).take(rows, columns).store()) as data:
+            return data.T.columns(np.arange(len(rows))) * data.unit
+    if is_sparse(X):
+        part = (X if X.format == "csc" else X.tocsr())[rows][:, columns].toarray()
+    else:
+        part = np.asanyarray(X)[np.ix_(rows, columns)]
+    part = np.asarray(np.ma.filled(part.astype(np.float64), np.nan))
+    return np.where(is_invalid(part), np.nan, part)
+
+
+def _unwrapped(X: Any) -> Any:
     if is_instance(X, "xarray", "DataArray"):
         X = X.data
-    if is_instance(X, "zarr", "Array"):
-        X = require("dask.array").from_zarr(X)
+    return require("dask.array").from_zarr(X) if is_instance(X, "zarr", "Array") else X
+
+
+def _choose(X: Any, mask: Any, missing: Any) -> Source:
+    X = _unwrapped(X)
     is_lazy = is_instance(X, "dask.array", "Array")
     is_marked = mask is not None or missing is not None
     is_large_map = isinstance(X, np.memmap) and X.size > _LARGE_MAP and not is_marked
