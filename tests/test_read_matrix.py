@@ -91,6 +91,8 @@ def test_labels_stay_as_written(read, end):
     [
         ("gene_id,a,b\n7157,1,2\n672,3,4", ["7157", "672"], ["a", "b"]),
         (",2001,2002\n0,1,2\n1,3,4", ["0", "1"], ["2001", "2002"]),
+        ("time (min),a,b\n0.5,1,2\n2,3,4", ["0.5", "2"], ["a", "b"]),
+        ("scan_index,a,b\n1,1,2\n2,3,4", ["1", "2"], ["a", "b"]),
         ("a,b\n1,1,2\n2,3,4", ["1", "2"], ["a", "b"]),
         ("gene,5,3\nx,1,2\ny,3,4", ["x", "y"], ["5", "3"]),
         ("n,s,a,b\n9,x,1,2\n5,y,3,4", ["9 x", "5 y"], ["a", "b"]),
@@ -121,6 +123,9 @@ def test_plain_numbers_need_no_options(tmp_path, rng, delimiter):
         ("7157,.5,.2\n672,.1,.9\n1956,.7,.4", {"label_columns": 1}, [0.5, 0.2]),
         ("thing,S1,S2\n9,5,2\n4,1,9", {"label_columns": 1}, [5, 2]),
         ("name,entrez,a\nx,7157,2\ny,672,9", {"label_columns": 2}, [2]),
+        ("time (min),age,mass\n23,4,9\n31,5,1\n27,3,8", {"label_columns": 0}, [23, 4, 9]),
+        ("uv_index,wind,rain\n3,4,9\n7,5,1\n5,3,8", {"label_columns": 0}, [3, 4, 9]),
+        ("cell,wall,sap\n2.5,4,9\n1.5,5,1", {"label_columns": 0}, [2.5, 4, 9]),
         ("Counts\n5,1,3\n2,9,4", {"skip_rows": 1}, [5, 1, 3]),
         ("g\ta\tb\nx\t1,234\t5", {"decimal": ","}, [1.234, 5]),
         ("g\ta\tb\nx\t1,234\t5", {"decimal": "."}, [1234, 5]),
@@ -316,3 +321,8 @@ def test_a_large_npy_takes_a_mask(tmp_path, rng, monkeypatch):
             for A in (read_matrix(tmp_path / "m.npy"), X)
         )
         assert_array_equal(ours.W, expected.W)
+
+
+def test_a_measured_index_is_data(read):
+    matrix = read("body_mass_index,age,glucose\n23.5,40,90\n31.2,52,110\n27.0,33,85")
+    assert (matrix.X[:, 0].tolist(), matrix.row_labels) == ([23.5, 31.2, 27], None)

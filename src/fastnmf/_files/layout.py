@@ -10,12 +10,15 @@ from fastnmf._files.text import Row, filled, is_number, is_text, is_word, rows
 from fastnmf._typing import Array
 
 _SAMPLE_COLUMNS = 40
-# Headings of columns that name rows.
+# Headings of columns that name rows: by whole numbers, by places on an axis, or by a count.
 _ID_HEADING = re.compile(
-    r"(?i:(.*[\W_])?(ids?|index)|entrez.*|unnamed: 0|(gene|probe|sample|feature|row|cell)[\W_]?"
-    r"(id|name|symbol)?|name|label|symbol|barcode|year|band|channel|m/z|component|variable|object"
-    r"|(wavelength|wavenumber|time)(\W.*|_[mn]?[ms])?)|.*[a-z]I[Dd]"
+    r"(?i:(.*[\W_])?ids?|index|entrez.*|unnamed: 0|(gene|probe|sample|feature|row|cell)[\W_]?"
+    r"(id|index|name|symbol)?|name|label|symbol|barcode|variable|object)|.*[a-z]I[Dd]"
 )
+_AXIS_HEADING = re.compile(
+    r"year|band|channel|m/z|component|(wavelength|wavenumber|time)(\W.*|_[mn]?[ms])?", re.I
+)
+_INDEX_HEADING = re.compile(r".*[\W_]index", re.I)  # also of measurements, such as body mass
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -128,7 +131,8 @@ def _count_text_columns(body: list[list[str]]) -> int:
 
 
 def _has_header(line: int, first: list[str], below: list[list[str]], n_text: int) -> bool:
-    if is_text(first[n_text:]) or (is_word(first[0]) and _ID_HEADING.fullmatch(first[0])):
+    headings = _ID_HEADING, _AXIS_HEADING, _INDEX_HEADING
+    if is_text(first[n_text:]) or any(heading.fullmatch(first[0]) for heading in headings):
         return True
     start = max(n_text, int(not first[0]))
     is_names = _look_like_names(_numbers([row[start:] for row in [first, *below]]))
@@ -149,13 +153,12 @@ def _count_labels(header: list[str] | None, body: list[list[str]], n_text: int) 
     """Add to the columns of text one of numeric IDs."""
     if n_text + 1 >= len(body[0]):
         return n_text
-    is_named_id = header is not None and bool(_ID_HEADING.fullmatch(header[n_text]))
-    if header and not n_text and (is_named_id or not header[0]):
+    columns = _numbers(body).T
+    is_suspect, is_certain = _judge_heading(header[n_text] if header else "", columns[n_text])
+    if header and not n_text and (is_certain or not header[0]):
         return 1
-    is_suspect = is_named_id
     if not n_text:
-        columns = _numbers(body).T
-        is_suspect = _look_like_names(columns)
+        is_suspect |= _look_like_names(columns)
         if header and len(header) > 2 and _are_distinct_integers(columns[0]):
             # As in "compound, S1, S2", or "compound, 2001, 2002".
             stem, *stems = (re.sub(r"[\d.]+", "", name) for name in header)
@@ -167,6 +170,17 @@ def _count_labels(header: list[str] | None, body: list[list[str]], n_text: int) 
             f" label_columns={n_text + 1} or label_columns={n_text}"
         )
     return n_text
+
+
+def _judge_heading(heading: str, values: Array) -> tuple[bool, bool]:
+    """Tell whether a heading suggests names, and whether the values bear that out."""
+    steps, is_whole = np.diff(values), not (values % 1 > 0).any()
+    if _ID_HEADING.fullmatch(heading):
+        return True, is_whole
+    if _AXIS_HEADING.fullmatch(heading):
+        return True, bool((steps > 0).all() or (steps < 0).all())
+    is_index = is_whole and bool(_INDEX_HEADING.fullmatch(heading))
+    return is_index, is_index and bool((steps == 1).all())
 
 
 def _numbers(cells: list[list[str]]) -> Array:
