@@ -326,3 +326,12 @@ def test_a_large_npy_takes_a_mask(tmp_path, rng, monkeypatch):
 def test_a_measured_index_is_data(read):
     matrix = read("body_mass_index,age,glucose\n23.5,40,90\n31.2,52,110\n27.0,33,85")
     assert (matrix.X[:, 0].tolist(), matrix.row_labels) == ([23.5, 31.2, 27], None)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+@pytest.mark.parametrize("header", ["", "a,b\n"])
+def test_an_empty_row_without_a_name_keeps_its_place(read, delimiter, header):
+    text = (header + ",\n5,1\n\n,\n2,9\n,\n").replace(",", delimiter)
+    assert read(text, empty="missing").X.tolist() == [[None, None], [5, 1], [None, None], [2, 9]]
+    with pytest.raises(ValueError, match=r"column 1 .*is empty"):
+        read(text)

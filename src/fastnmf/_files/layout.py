@@ -99,6 +99,9 @@ def find_layout(
         label_columns = _count_labels(first[:shown] if header else None, body, n_text)
     mark = decimal or _find_decimal([c for row in body for c in row[label_columns:]], delimiter)
     skip = (sample[1].line if header else line) - 1
+    if not label_columns:  # empty rows at the top count too
+        while skip > (skip_rows or 0) and not lines[skip - 1].strip(delimiter + ' "\n'):
+            skip -= 1
     names = first[label_columns:] if header else None
     return Layout(delimiter, mark, decimal is not None, skip, width, label_columns, names)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 from dataclasses import replace
@@ -174,7 +175,8 @@ def _read_irregular(stream: TextIO, layout: Layout, empty: str) -> tuple[Array, 
     # Without the option, only a number that shows both marks is safe to ungroup.
     fraction = rf"([{layout.decimal}]\d*)" + "?" * layout.is_decimal_given
     grouped = re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+{fraction}")
-    for line, cells in rows(stream, layout.delimiter, layout.skip):
+    # Rows without names are known by their place, so an empty one counts.
+    for line, cells in rows(stream, layout.delimiter, layout.skip, math.inf if start else width):
         if any("\n" in cell and layout.delimiter in cell for cell in cells[: start + 1]):
             raise ValueError(f"line {line} opens a quote that it does not close")
         if len(cells) < width or filled(cells) > width:

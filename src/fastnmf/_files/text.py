@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -31,13 +32,23 @@ def open_text(path: Path, encoding: str) -> TextIO:
     return gzip.open(path, "rt", encoding=encoding) if is_packed else path.open(encoding=encoding)
 
 
-def rows(lines: Iterable[str], delimiter: str, skip: int = 0) -> Iterator[Row]:
-    """Yield the rows below the first `skip` lines. A row of empty cells is a blank line."""
+def rows(
+    lines: Iterable[str], delimiter: str, skip: int = 0, gap_width: float = math.inf
+) -> Iterator[Row]:
+    """Yield the rows below the first `skip` lines.
+
+    A row of empty cells is a blank line, unless it has `gap_width` of them and a row below it.
+    """
     reader = csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True)
     line = skip + 1
+    gaps: list[Row] = []
     for cells in reader:
         if any(cells := list(map(str.strip, cells))):
+            yield from gaps
+            gaps.clear()
             yield Row(line, cells)
+        elif len(cells) >= gap_width and delimiter != " ":
+            gaps.append(Row(line, cells))
         line = skip + reader.line_num + 1
 
 
