@@ -335,3 +335,9 @@ def test_an_empty_row_without_a_name_keeps_its_place(read, delimiter, header):
     assert read(text, empty="missing").X.tolist() == [[None, None], [5, 1], [None, None], [2, 9]]
     with pytest.raises(ValueError, match=r"column 1 .*is empty"):
         read(text)
+
+
+@pytest.mark.parametrize("end", ["\n", "\n,,\n"])
+def test_leading_zeros_cost_no_digits(read, end):
+    X = read("g,a,b\nx,0.00000000000000001234,0.000000000000012345" + end).X
+    assert_allclose(X, [[1.234e-17, 1.2345e-14]], rtol=1e-15)

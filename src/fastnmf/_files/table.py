@@ -106,6 +106,9 @@ class _Counter(io.TextIOBase):
 def _parse(source: Any, layout: Layout) -> tuple[Any, list[list[str]]]:
     """Return the whole frame, and its columns of labels."""
     pandas = require("pandas")
+    # Before 3.1 the default keeps 17 digits, leading zeros included. "legacy" is as fast, and is
+    # off by a rounding or two; "round_trip" takes twice as long.
+    is_old = np.lib.NumpyVersion(pandas.__version__) < "3.1.0"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pandas.errors.DtypeWarning)  # the caller finds the cell
         frame = pandas.read_csv(
@@ -118,6 +121,7 @@ def _parse(source: Any, layout: Layout) -> tuple[Any, list[list[str]]]:
             converters=dict.fromkeys(range(layout.label_columns), "#".__add__),
             keep_default_na=False,
             na_values=MISSING,
+            **({"float_precision": "legacy"} if is_old else {}),
         )
     marked = (frame[i].tolist() for i in range(min(layout.label_columns, frame.shape[1])))
     return frame, [[label[1:].strip() for label in column] for column in marked]
