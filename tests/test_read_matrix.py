@@ -170,9 +170,44 @@ def test_a_long_row_where_pandas_starts_a_block(read):
         read("\n".join(lines))
 
 
-def test_a_row_of_totals_is_kept_with_a_warning(read):
-    with pytest.warns(UserWarning, match="last row, 'Total'"):
-        assert len(read(CLEAN + "Total,12.5,10.25,37").X) == 4
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CLEAN + f"{name},12.5,10.25,37" for name in ["Total", "All", "total_reads"]),
+        CLEAN + "Grand Total,12.5,10.3,37",
+        CLEAN.replace("\nx", "\nSUM,12.5,10.25,37\nx"),
+        CLEAN + "__no_feature,90,80,70\n__ambiguous,1,2,3",
+        CLEAN + "__no_feature,90,80,70\nTotal,102.5,90.25,107",
+        "g,a,b,c,Total\nx,1.5,2,30,33.5\ny,4,0.25,6,10.25\nz,7,8,1,16\nTotal,12.5,10.25,37,59.75",
+        "g,a,b,c,All\nx,1.5,2,30,11.2\ny,4,0.25,6,3.4\nz,7,8,1,5.3\nAll,4.2,3.4,12.3,6.6",
+    ],
+)
+def test_sums_are_left_out(read, text):
+    with pytest.warns(UserWarning, match="left out"):
+        matrix = read(text)
+    assert_array_equal(matrix.X, VALUES)
+    assert (matrix.row_labels.tolist(), matrix.column_labels.tolist()) == ([*"xyz"], [*"abc"])
+
+
+def test_a_total_that_is_no_sum(read):
+    assert read(CLEAN + "total,1,0,2\nALL,50,50,50").X.shape == (5, 3)
+    with pytest.raises(ValueError, match="'Total' looks like a total"):
+        read(CLEAN + "Total,90,80,70")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '# Program:featureCounts v2.0.1; Command:"featureCounts" "-a" "a.gtf"\n'
+        "Geneid,Chr,Start,End,Strand,Length,a,b\n"
+        "x,1;1,11;52,40;90,+;+,69,1,2\ny,2,7,906,-,900,3,4\n",
+        "Geneid,Length,a,b\nx,69,1,2\ny,900,3,4\n",
+    ],
+)
+def test_feature_counts(read, text):
+    matrix = read(text.replace(",", "\t"), "m.txt")
+    assert (matrix.X.tolist(), matrix.row_labels.tolist()) == ([[1, 2], [3, 4]], ["x", "y"])
+    assert read("genus,Length,Width\nx,69,1\ny,90,3").X.shape == (2, 2)
 
 
 def test_missing(read):

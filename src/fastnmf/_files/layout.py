@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _AXIS_HEADING = re.compile(
     r"year|band|channel|m/z|component|(wavelength|wavenumber|time)(\W.*|_[mn]?[ms])?", re.I
 )
 _INDEX_HEADING = re.compile(r".*[\W_]index", re.I)  # also of measurements, such as body mass
+_ANNOTATIONS = frozenset(["chr", "start", "end", "strand", "length"])
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -34,6 +36,7 @@ class Layout:
     width: int  # cells in a row, without those that trailing delimiters add
     label_columns: int
     names: list[str] | None  # of the columns of numbers
+    annotations: int  # the last of the label columns, which are no part of a row's name
 
 
 def find_delimiter(lines: list[str]) -> str:
@@ -80,6 +83,9 @@ def find_layout(
     if len(first) in (width - 1, usual - 1) and filled(first) == width - 1 and header is not False:
         first = ["", *first]
     first = (first + [""] * width)[:width]
+    annotations = _count_annotations(first) if label_columns is None and header is not False else 0
+    if annotations:
+        label_columns = 1 + annotations
     shown = min(width, _SAMPLE_COLUMNS + (label_columns or 0))
     below = [(row.cells[:shown] + [""] * shown)[:shown] for row in sample[1:]]
     n_text = (
@@ -103,7 +109,9 @@ def find_layout(
         while skip > (skip_rows or 0) and not lines[skip - 1].strip(delimiter + ' "\n'):
             skip -= 1
     names = first[label_columns:] if header else None
-    return Layout(delimiter, mark, decimal is not None, skip, width, label_columns, names)
+    return Layout(
+        delimiter, mark, decimal is not None, skip, width, label_columns, names, annotations
+    )
 
 
 def _below_title(sample: list[Row], width: int) -> list[Row]:
@@ -122,6 +130,13 @@ def _below_title(sample: list[Row], width: int) -> list[Row]:
             " skip_rows=0 if it is part of the table"
         )
     return sample[start:]
+
+
+def _count_annotations(header: list[str]) -> int:
+    """Count the columns that featureCounts puts between a gene's name and its counts."""
+    found = list(takewhile(_ANNOTATIONS.__contains__, map(str.lower, header[1:])))
+    is_genes = re.match(r"gene([\W_]|id|name|$)", header[0], re.I) or "strand" in found
+    return len(found) if is_genes and "length" in found else 0
 
 
 def _count_text_columns(body: list[list[str]]) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 
 from fastnmf._extras import require
 from fastnmf._files.layout import Layout, find_delimiter, find_layout
+from fastnmf._files.margins import find_margins
 from fastnmf._files.sizes import check_declared
 from fastnmf._files.text import MISSING, filled, is_number, open_text, rows
 from fastnmf._labels import Matrix
@@ -40,12 +41,16 @@ def read_table(
     delimiter = delimiter or find_delimiter(lines[skip_rows:])
     layout = find_layout(lines, delimiter, decimal, skip_rows, header, label_columns)
     X, labels = _read_body(path, encoding, layout, empty)
+    labels = labels[: len(labels) - layout.annotations]
     joined = labels[0] if len(labels) == 1 else list(map(" ".join, zip(*labels, strict=True)))
-    for kind, names in [("row", joined), ("column", layout.names)]:
-        if names and re.fullmatch(r"(grand )?(totals?|sum)", names[-1].strip(), re.IGNORECASE):
-            message = f"{path}: the last {kind}, {names[-1]!r}, is kept: remove it if it is a sum"
-            warnings.warn(message, stacklevel=4)
-    return Matrix(X, _as_text(joined), _as_text(layout.names))
+    names = [_as_text(joined), _as_text(layout.names)]
+    for axis, margins in enumerate(find_margins(X, joined, layout.names or [])):
+        if margins and (side := names[axis]) is not None:
+            listed = ", ".join(map(repr, side[margins].tolist()))
+            message = f"{path}: these {('rows', 'columns')[axis]} are sums, and are left out"
+            warnings.warn(f"{message}: {listed}", stacklevel=4)
+            X, names[axis] = np.delete(X, margins, axis), np.delete(side, margins)
+    return Matrix(X, names[0], names[1])
 
 
 def read_gct(path: Path, decimal: str | None, encoding: str, empty: str) -> Matrix:
