@@ -1,6 +1,7 @@
 import gzip
 import io
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -328,9 +329,12 @@ def test_no_matrix_market_value_is_cut_short(tmp_path):
     path, head = tmp_path / "x.mtx", "%%MatrixMarket matrix coordinate integer general\n% a, b.\n"
     path.write_text(head + "2 2 2\n1 1 1.5\n2 2 1e3\n")
     assert read_matrix(path).X.toarray().tolist() == [[1.5, 0], [0, 1000]]
-    path.write_text(head + "2 2 1\n1 1 1,5\n")
-    with pytest.raises(ValueError, match="comma"):
-        read_matrix(path)
+    for line in "2 2 1,5", "2 2 2.7D+03", "2 2 1 234", "2 2 1.0-100", "2 2 1d3", "2 2.5":
+        path.write_text(f"{head}2 2 2\n1 1 1\n{line}\n")
+        with pytest.raises(ValueError, match=re.escape(f"line 5 holds {line!r}")):
+            read_matrix(path)
+    path.write_bytes(b"%%MatrixMarket matrix array real symmetric\r\n2 2\r\n1E-1\r\n 2\r\n3.\r\n")
+    assert read_matrix(path).X.tolist() == [[0.1, 2], [2, 3]]
 
 
 @pytest.mark.parametrize("name", ["\t", r"\t", "tab"])

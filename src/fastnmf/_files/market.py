@@ -3,6 +3,7 @@
 import gzip
 import re
 from io import BytesIO
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +14,57 @@ from fastnmf._files.text import open_text
 from fastnmf._labels import Matrix
 from fastnmf._typing import Array
 
+_HEAD = re.compile(rb"(\s*%.*)*\s*.*")  # the comments, and the line of sizes
+_BLOCK = 2**18  # characters that stay in cache while they are checked
+
 
 def read_market(path: Path) -> Matrix:
     """Read a Matrix Market file."""
     io = require("scipy.io")
-    rows, columns, entries, _, field, _ = io.mminfo(str(path))
+    rows, columns, entries, form, field, _ = io.mminfo(str(path))
     check_declared(path, (rows, columns), entries)
-    text = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    # SciPy reads a number up to its first unexpected character, and drops the rest in silence.
-    body = text.find(b"\n", text.rfind(b"%"))
-    if text.find(b",", body) > 0:
-        raise ValueError("a value holds a comma: Matrix Market numbers take a decimal point")
+    text: bytes | mmap
+    with path.open("rb") as file:
+        is_packed = path.suffix.lower() == ".gz"
+        text = (
+            gzip.decompress(file.read())
+            if is_packed
+            else mmap(file.fileno(), 0, access=ACCESS_READ)
+        )
+    # SciPy reads a line up to its first unexpected character, and drops the rest in silence.
+    body = next(_HEAD.finditer(text)).end()
+    width = 2 * (form == "coordinate") + {"pattern": 0, "complex": 2}.get(field, 1)
+    if _count_numbers(np.frombuffer(text, np.uint8)[body:]) != width * entries:
+        _check_lines(text[:], body, width)
     if field == "integer" and any(text.find(mark, body) > 0 for mark in (b".", b"e", b"E")):
         text = re.sub(rb"(?i)integer", b"real", text, count=1)
-    return Matrix(io.mmread(BytesIO(text), **sparse_arrays()))
+    return Matrix(
+        io.mmread(BytesIO(text) if isinstance(text, bytes) else str(path), **sparse_arrays())
+    )
+
+
+def _count_numbers(codes: Array) -> int:
+    """Count the runs of digits and points after the first character, but for exponents."""
+    count = 0
+    for start in range(0, len(codes), _BLOCK):
+        block = codes[start : start + _BLOCK + 1]
+        is_digit = block - ord(".") <= ord("9") - ord(".")  # lower codes wrap around
+        count += int(np.count_nonzero(is_digit[1:] > is_digit[:-1]))
+        if block.max() > ord("9"):
+            count -= int(np.count_nonzero(block[1:] | 32 == ord("e")))
+    return count
+
+
+def _check_lines(text: bytes, body: int, width: int) -> None:
+    """Name the first line that is not `width` numbers, if there is one."""
+    number = rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)"
+    wrong = rb"(?im)\n(?!([ \t]*(?>%b)(?!\S)){%d}[ \t\r]*$|[ \t\r]*$)(?P<line>.*)" % (number, width)
+    if match := re.compile(wrong).search(text, body):
+        line, content = text.count(b"\n", 0, match.end()) + 1, match["line"].strip()[:60]
+        raise ValueError(
+            f"line {line} holds {content.decode(errors='replace')!r}, not {width} plain numbers:"
+            " write them as in 1234.5 or 1.2e+03, with no comma or space inside"
+        )
 
 
 def read_10x(path: Path, encoding: str) -> Matrix:
