@@ -38,7 +38,7 @@ def read(tmp_path):
         ("files/all_aml_train.gct", (5857, 38), "AFFX-BioB-3_at"),
         ("files/pbmc_raw.txt", (230, 80), "MS4A1"),
         ("files/10x_v2", (240, 80), "MS4A1"),
-        ("files/10x_v3", (5, 5), "RP11-34P13.3"),
+        ("files/10x_v3", (3, 5), "RP11-34P13.3"),
         ("cbcl.npz", (361, 2429), None),
         ("brain.npz", (2394, 256), None),
         ("golub.npz", (5000, 38), None),
@@ -235,9 +235,11 @@ def test_10x(tmp_path):
         "E1\tNA\tGene Expression\nE2\tCD3\tAntibody Capture\n"
     )
     (tmp_path / "s1_barcodes.tsv").write_text("A\nC\nG\n")
-    matrix = read_matrix(tmp_path)
-    assert_array_equal(matrix.X.toarray(), [[1, 0, 2], [0, 3, 0]])
-    assert matrix.row_labels.tolist() == ["NA", "CD3"]
+    for key, name, row in (None, "NA", [1, 0, 2]), ("Antibody Capture", "CD3", [0, 3, 0]):
+        matrix = read_matrix(tmp_path, key=key)
+        assert (matrix.X.toarray().tolist(), matrix.row_labels.tolist()) == ([row], [name])
+    with pytest.raises(ValueError, match="key='Gene Expression' or key='Antibody Capture'"):
+        read_matrix(tmp_path, key="Peaks")
     (tmp_path / "s1_barcodes.tsv").write_text("A\nC\n")
     with pytest.raises(ValueError, match="has 2 lines"):
         read_matrix(tmp_path)

@@ -39,7 +39,7 @@ READING: Options = {
     "header": (_truth, "whether the first row holds names: true or false"),
     "label_columns": (int, "leading columns that hold names"),
     "empty": (["error", "missing"], "what an empty cell is (default error)"),
-    "key": (str, "the variable, layer or array to read from a container"),
+    "key": (str, "the variable, layer, array or 10x feature type to read"),
     "band_axis": (int, "the axis of an image cube that holds the bands (default the last)"),
 }
 MODEL: Options = {

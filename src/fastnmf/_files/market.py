@@ -14,6 +14,7 @@ from fastnmf._files.text import open_text
 from fastnmf._labels import Matrix
 from fastnmf._typing import Array
 
+_GENES = "Gene Expression"
 _HEAD = re.compile(rb"(\s*%.*)*\s*.*")  # the comments, and the line of sizes
 _BLOCK = 2**18  # characters that stay in cache while they are checked
 
@@ -67,15 +68,25 @@ def _check_lines(text: bytes, body: int, width: int) -> None:
         )
 
 
-def read_10x(path: Path, encoding: str) -> Matrix:
-    """Read a Cell Ranger folder as features x barcodes."""
+def read_10x(path: Path, encoding: str, key: str | None) -> Matrix:
+    """Read one type of feature from a Cell Ranger folder, as features x barcodes."""
     counts = _find(path, "matrix.mtx")
     features, barcodes = _find(path, "features.tsv", "genes.tsv"), _find(path, "barcodes.tsv")
     X = read_market(counts).X
-    rows, columns = (
-        _names(features, encoding, 1, X.shape[0]),
-        _names(barcodes, encoding, 0, X.shape[1]),
-    )
+    fields = [line.split("\t") for line in _lines(features, encoding, X.shape[0])]
+    rows = np.array([row[:2][-1] for row in fields])
+    columns = np.array([line.split("\t")[0] for line in _lines(barcodes, encoding, X.shape[1])])
+    is_typed = features.name.removesuffix(".gz").endswith("features.tsv")
+    types = [row[2] if is_typed and row[2:] else _GENES for row in fields]
+    present = list(dict.fromkeys(types))
+    if key is None:
+        key = present[0] if len(present) == 1 else _GENES
+    if key not in present:
+        choices = " or ".join(f"key={name!r}" for name in present)
+        raise ValueError(f"it has no features of type {key!r}: choose {choices}")
+    if len(present) > 1:
+        chosen = np.flatnonzero(np.array(types) == key)
+        X, rows = require("scipy.sparse").csc_array(X)[chosen], rows[chosen]
     return Matrix(X, rows, columns)
 
 
@@ -91,9 +102,9 @@ def _find(folder: Path, *names: str) -> Path:
     raise ValueError(f"a 10x folder needs {' or '.join(names)}, gzipped or not")
 
 
-def _names(path: Path, encoding: str, column: int, count: int) -> Array:
+def _lines(path: Path, encoding: str, count: int) -> list[str]:
     with open_text(path, encoding) as stream:
         names = stream.read().rstrip("\n").split("\n")
     if len(names) != count:
         raise ValueError(f"{path.name} has {len(names)} lines, but the matrix needs {count}")
-    return np.array([name.split("\t")[: column + 1][-1] for name in names])
+    return names

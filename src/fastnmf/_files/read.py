@@ -71,7 +71,8 @@ def read_matrix(
     empty : {"error", "missing"}
         With "missing", X is a masked array that hides empty cells, NA and NaN.
     key : str, optional
-        The variable of a .npz or .mat file, the layer of a .h5ad file, or the array of a .zarr.
+        The variable of a .npz or .mat file, the layer of an AnnData, the array of a .zarr, or the
+        type of feature in a 10x folder, which is "Gene Expression" by default.
     band_axis : int, optional
         The axis of an image cube that holds the bands; by default the last.
     transpose : bool
@@ -129,7 +130,7 @@ def _read(path: Path, options: dict[str, Any]) -> Matrix:
     suffix = next(filter(path.name.lower().endswith, _FORMATS), None)
     reader: Callable[..., Matrix]
     if path.is_dir() and suffix != ".zarr":
-        reader, names, kind = market.read_10x, "encoding", "a 10x folder"
+        reader, names, kind = market.read_10x, "encoding key", "a 10x folder"
     elif suffix:
         (reader, names), kind = _FORMATS[suffix], suffix
     else:
