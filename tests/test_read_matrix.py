@@ -382,3 +382,23 @@ def test_an_empty_row_without_a_name_keeps_its_place(read, delimiter, header):
 def test_leading_zeros_cost_no_digits(read, end):
     X = read("g,a,b\nx,0.00000000000000001234,0.000000000000012345" + end).X
     assert_allclose(X, [[1.234e-17, 1.2345e-14]], rtol=1e-15)
+
+
+@pytest.mark.filterwarnings("ignore:.*[Zz]arr")
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
+def test_an_anndata_store_is_read_like_its_h5ad(tmp_path, rng, form):
+    X = rng.random((7, 4))
+    adata = pytest.importorskip("anndata").AnnData(form(X), layers={"counts": form(2 * X)})
+    adata.var_names = ["NA", "007", "a", "b"]
+    adata.write_h5ad(tmp_path / "m.h5ad")
+    adata.write_zarr(tmp_path / "m.zarr")
+    for key in None, "X", "counts":
+        ours, expected = (
+            fastnmf.nsnmf(
+                read_matrix(tmp_path / name, key=key), 2, max_iter=3, tol=0, random_state=0
+            )
+            for name in ("m.zarr", "m.h5ad")
+        )
+        assert_allclose(ours.H, expected.H)
+        assert ours.row_labels.tolist() == ["NA", "007", "a", "b"]
+        assert ours.column_labels.tolist() == list(adata.obs_names)

@@ -59,26 +59,23 @@ def _sparse_values(frame: Any, dtype: Any) -> Any:
 
 def _anndata_values(adata: Any) -> Any:
     if adata.isbacked:
-        return _backed_values(adata)
+        if adata.is_view:
+            raise ValueError(
+                "X is a view of a backed AnnData: call its to_memory(), or save it first"
+            )
+        return lazy_values(adata.file["X"])
     if adata.X is None:
         raise ValueError("this AnnData has no X: put the counts there")
     return adata.X
 
 
-def _backed_values(adata: Any) -> Any:
-    """Return a Dask array over the file, whose tasks open it for themselves."""
+def lazy_values(stored: Any) -> Any:
+    """Return a Dask array over AnnData's X in HDF5 or Zarr, whose tasks open it for themselves."""
     require("dask.array")
-    if adata.is_view:
-        raise ValueError("X is a view of a backed AnnData: call its to_memory(), or save it first")
-    stored = adata.file["X"]
     if hasattr(stored, "shape"):
-        chunks = max(1, 2**22 // adata.n_vars), adata.n_vars
+        chunks = [max(1, 2**22 // stored.shape[1]), stored.shape[1]]
     else:  # about as many stored entries in each block
-        share = 2**22 / max(len(stored["data"]), 2**22)
-        by_cell = stored.attrs["encoding-type"] == "csr_matrix"
-        chunks = tuple(  # type: ignore[assignment]
-            max(1, int(share * length)) if is_split else length
-            for length, is_split in zip(adata.shape, (by_cell, not by_cell), strict=True)
-        )
-    experimental = require("anndata.experimental")
-    return experimental.read_elem_lazy(stored, chunks=chunks)
+        chunks = [int(length) for length in stored.attrs["shape"]]
+        axis = int(stored.attrs["encoding-type"] == "csc_matrix")
+        chunks[axis] = max(1, chunks[axis] * 2**22 // max(stored["data"].shape[0], 2**22))
+    return require("anndata.experimental").read_elem_lazy(stored, chunks=tuple(chunks))

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from fastnmf._data.containers import labelled
+from fastnmf._data.containers import labelled, lazy_values
 from fastnmf._extras import require, sparse_arrays
 from fastnmf._files.sizes import check_declared
 from fastnmf._labels import Matrix
@@ -79,31 +79,44 @@ def read_h5ad(path: Path, key: str | None) -> Matrix:
             check_declared(path, item.shape, math.prod(item.shape))
 
     with require("h5py").File(path, "r") as file:
-        layers = list(file.get("layers", ()))
-        if (key is None and "X" not in file) or (key is not None and key not in layers):
-            choices = " or ".join(f"key={name!r}" for name in layers) or "it has no layers"
-            raise ValueError(f"there is no {'X' if key is None else f'layer {key!r}'}: {choices}")
+        name = _layer(file, key)
         file.visititems(check)
         if "_index" in file["obs"].attrs:  # leave the other layers and the annotations unread
-            X = anndata.io.read_elem(file["X" if key is None else f"layers/{key}"])
-            genes, cells = (
-                np.array(anndata.io.read_elem(frame[frame.attrs["_index"]]), dtype=str)
-                for frame in (file["var"], file["obs"])
-            )
-            if X.shape != (len(cells), len(genes)):
-                raise ValueError(f"shape {X.shape} is not {len(cells)} cells x {len(genes)} genes")
-            return _finish(Matrix(X.T, genes, cells), None)
+            return _finish(_genes_by_cells(file, anndata.io.read_elem(file[name])), None)
     adata = anndata.read_h5ad(path)  # the layout before anndata 0.7
-    if key is not None:
+    if name != "X":
         adata.X = adata.layers[key]
     return _finish(labelled(adata), None)
 
 
 def read_zarr(path: Path, key: str | None, band_axis: int | None) -> Matrix:
-    """Open a Zarr array lazily."""
+    """Open a Zarr array, or X or a layer of an AnnData store, lazily."""
     dask_array = require("dask.array")
-    require("zarr")
+    store = require("zarr").open(str(path), mode="r")
+    if store.attrs.get("encoding-type") == "anndata":
+        return _finish(_genes_by_cells(store, lazy_values(store[_layer(store, key)])), band_axis)
     return _finish(Matrix(dask_array.from_zarr(str(path), component=key)), band_axis)
+
+
+def _layer(store: Any, key: str | None) -> str:
+    """Return where in an AnnData the matrix is."""
+    layers = list(store.get("layers", ()))
+    if key in layers:
+        return f"layers/{key}"
+    if key in (None, "X") and "X" in store:
+        return "X"
+    choices = " or ".join(f"key={name!r}" for name in layers) or "it has no layers"
+    raise ValueError(f"there is no {'X' if key is None else f'layer {key!r}'}: {choices}")
+
+
+def _genes_by_cells(store: Any, X: Any) -> Matrix:
+    genes, cells = (
+        np.array(require("anndata").io.read_elem(frame[frame.attrs["_index"]]).tolist(), dtype=str)
+        for frame in (store["var"], store["obs"])
+    )
+    if X.shape != (len(cells), len(genes)):
+        raise ValueError(f"shape {X.shape} is not {len(cells)} cells x {len(genes)} genes")
+    return Matrix(X.T, genes, cells)
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
