@@ -75,11 +75,13 @@ def test_nothing_is_overwritten_unasked(tmp_path):
         ("fit x.csv -r 2 --model nnsc --theta 0.5", "--theta"),
         ("fit x.csv -r 2 -o x.csv/sub", "not a folder"),
         ("fit holes.csv -r 1", "--empty"),
+        ("fit holes.npy -r 1", "X[0, 1] is NaN: fill it in, or pass --empty 'missing'"),
         ("transform x.csv x.csv", "not a saved fit"),
     ],
 )
 def test_an_error_is_one_line(line, message, capsys, tmp_path):
     (tmp_path / "holes.csv").write_text("id,a,b\nx,1,\ny,2,3\n")
+    np.save("holes.npy", [[1, np.nan], [2, 3]])
     assert run(line) == 1
     (error,) = capsys.readouterr().err.splitlines()
     assert message in error
@@ -97,3 +99,12 @@ def test_the_demo_keeps_an_earlier_picture(tmp_path, capsys):
     assert "rank=17" in capsys.readouterr().out
     assert (tmp_path / "swimmer.png").read_text() == "mine"
     assert (tmp_path / "swimmer-2.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_select_takes_the_options_of_its_fits(table):
+    options = "--solver mu --init nndsvd --tol 0 --max-iter 5 --seed 0"
+    assert run(f"select x.csv --ranks 2 --thetas 0 {options}") == 0
+    expected = fastnmf.select(
+        table, 2, 0, solver="mu", init="nndsvd", tol=0, max_iter=5, random_state=0
+    )
+    assert float(rows_of("fastnmf-select/selection.csv")[1][2]) == expected.table["held_out_loss"]

@@ -129,3 +129,13 @@ def test_the_command_line_takes_a_store_and_a_scheduler(client, tmp_path):
         assert main([*line.split(), "--scheduler", client.scheduler.address]) == 0
     assert stream.data
     assert_close(fastnmf.load(tmp_path / "fit.npz").W, fastnmf.nsnmf(X, 3, **MU).W, 1e-9)
+
+
+def test_the_command_line_does_not_ignore_a_scheduler(client, tmp_path, capsys):
+    np.save(tmp_path / "x.npy", X)
+    line = f"{tmp_path}/x.npy -r 2 -o {tmp_path} --scheduler {client.scheduler.address}"
+    assert main(["fit", *line.split()]) == 1
+    assert ".zarr" in capsys.readouterr().err
+    with get_task_stream(client) as stream:
+        assert main(["consensus", *line.split(), "--n-runs", "2"]) == 0
+    assert stream.data

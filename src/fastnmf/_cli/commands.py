@@ -1,18 +1,22 @@
 """What each command does."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import fastnmf
 from fastnmf import plot
+from fastnmf._checks import EntryError
 from fastnmf._cli.folder import Folder
 from fastnmf._cli.parser import READING
 from fastnmf._extras import require
-from fastnmf._labels import Matrix
+from fastnmf._labels import Matrix, is_instance
 from fastnmf._models.catalogue import FUNCTIONS
 from fastnmf._reading import Factorization, support
 from fastnmf._typing import Array
@@ -22,7 +26,7 @@ _FACTOR_FILES = ["W.csv", "H.csv", "top_features.csv", "components.png"]
 
 def fit(path: str, rank: int, model: str = "nsnmf", **options: Any) -> None:
     """Factorise a file."""
-    with _job(path, options, [*_FACTOR_FILES, "fit.npz"]) as (matrix, folder):
+    with _job(path, options, [*_FACTOR_FILES, "fit.npz"], is_one_fit=True) as (matrix, folder):
         result = FUNCTIONS[model](matrix, rank, **options)
         print(result)
         result.save(folder.file("fit.npz"))
@@ -59,7 +63,7 @@ def consensus(path: str, rank: int, **options: Any) -> None:
 def transform(saved: str, path: str, **options: Any) -> None:
     """Encode a file's columns with a saved fit."""
     result = fastnmf.load(saved)
-    with _job(path, options, ["H.csv"]) as (matrix, folder):
+    with _job(path, options, ["H.csv"], is_one_fit=True) as (matrix, folder):
         H = result.transform(matrix, **options)
         folder.matrix("H.csv", H, result.component_names, _names(matrix)[1])
 
@@ -76,7 +80,9 @@ def demo(out: str) -> None:
 
 
 @contextmanager
-def _job(path: str, options: dict[str, Any], files: list[str]) -> Iterator[tuple[Matrix, Folder]]:
+def _job(
+    path: str, options: dict[str, Any], files: list[str], *, is_one_fit: bool = False
+) -> Iterator[tuple[Matrix, Folder]]:
     """Claim the output, read the input and join any cluster. Those options leave `options`."""
     folder = Folder(options.pop("out"), files, options.pop("force", False))
     if any(Path(path).resolve() == (folder.path / name).resolve() for name in files):
@@ -91,11 +97,20 @@ def _job(path: str, options: dict[str, Any], files: list[str]) -> Iterator[tuple
     print(f"read {path}: {m} variables in rows{rows} x {n} objects in columns{columns}{image}")
     with ExitStack() as stack:
         if address := options.pop("scheduler", None):
+            if is_one_fit and not is_instance(matrix.X, "dask.array", "Array"):
+                raise ValueError(
+                    "a cluster can share one fit only if it reads a .zarr store: save the matrix as"
+                    " one, or leave out --scheduler"
+                )
             from joblib import parallel_config
 
             stack.enter_context(require("distributed").Client(address))
             stack.enter_context(parallel_config(backend="dask"))
-        yield matrix, folder
+        try:
+            yield matrix, folder
+        except EntryError as error:  # there is no option for a mask
+            remedy = ", or pass empty='missing'" * isinstance(matrix.X, np.ndarray)
+            raise ValueError(re.sub(", or .*mask=", remedy, str(error))) from None
     folder.report()
 
 

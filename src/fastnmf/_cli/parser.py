@@ -45,7 +45,7 @@ READING: Options = {
 MODEL: Options = {
     "model": (list(FUNCTIONS), "default nsnmf"),
     "theta": (float, "nsnmf: from 0 to 1 (default 0.5); larger is sparser"),
-    "solver": (str, "nsnmf, nmf, snmf: accelerated (default), mu or per-factor"),
+    "solver": (str, "nsnmf, nmf: accelerated (default), mu or per-factor; snmf: the first two"),
     "loss": (["kl", "frobenius"], "nmf (default kl)"),
     **dict.fromkeys(("l1_w", "l1_h", "l2_w", "l2_h"), (float, "nmf: a penalty")),
     "refit": (_truth, "lnmf: true (default) or false"),
@@ -70,12 +70,13 @@ RUNS: Options = {"n_runs": (int, "the number of runs"), "n_jobs": (int, "runs at
 GRID: Options = {
     "ranks": (_ranks, "such as 2-10 (default) or 2,4,8"),
     "thetas": (_thetas, "such as 0,0.3,0.5,0.7 (default)"),
+    "solver": (["accelerated", "mu", "per-factor"], "default accelerated"),
     "tolerance": (float, "held-out loss to give up for sparseness (default 0.01)"),
 }
 RUNNING: Options = {
     "force": (bool, "overwrite files in the folder"),
     "n_threads": (int, "default all physical cores"),
-    "scheduler": (str, "the address of a Dask scheduler to compute on"),
+    "scheduler": (str, "the address of a Dask scheduler; fit and transform need a .zarr store"),
 }
 _ALL = READING | MODEL | ITERATION | START | RUNS | GRID | RUNNING
 FLAGS = {name: "--" + name.replace("_", "-") for name in _ALL} | {"random_state": "--seed"}
@@ -93,7 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, purpose, options in [
         ("fit", "factorise a matrix", MODEL | START | ITERATION),
-        ("select", "choose the rank and theta", GRID | RUNS | ITERATION),
+        ("select", "choose the rank and theta", GRID | START | RUNS | ITERATION),
         ("consensus", "cluster the columns over many restarts", MODEL | RUNS | ITERATION),
         ("transform", "encode new columns with a saved fit", {}),
     ]:
