@@ -13,6 +13,7 @@ import scipy.sparse
 import zarr
 from distributed import Client, LocalCluster, get_task_stream
 from helpers import MODELS, assert_close, counts
+from matplotlib.figure import Figure
 
 import fastnmf
 from fastnmf._cli import main
@@ -139,3 +140,20 @@ def test_the_command_line_does_not_ignore_a_scheduler(client, tmp_path, capsys):
     with get_task_stream(client) as stream:
         assert main(["consensus", *line.split(), "--n-runs", "2"]) == 0
     assert stream.data
+
+
+def test_blocks_stay_on_the_workers_during_a_fit(client):
+    """The client is found through the scheduler's __self__, which Dask does not promise."""
+    held = []
+
+    def look(fit):
+        held.append(sum(str(key).startswith("_prepare") for key in client.who_has()))
+
+    fastnmf.nsnmf(da.from_array(X, (-1, 75)), 3, callback=look, **MU)
+    assert held == [4, 4, 4]
+
+
+def test_a_heat_map_releases_its_blocks(client):
+    fit, ax = fastnmf.nsnmf(X, 3, **MU), Figure().subplots()
+    lazy, expected = (fastnmf.plot.heatmap(fit, A, ax=ax) for A in (da.from_array(X, (-1, 75)), X))
+    assert_close(lazy.get_array(), expected.get_array(), 1e-12)
