@@ -1,14 +1,18 @@
 import csv
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, counts
+from matplotlib.figure import Figure
+from matplotlib.image import imread
 
 import fastnmf
 from fastnmf._cli import main
+from fastnmf._cli.folder import Folder
 
 GENES = ["NA", "007", "=A1", "$x^$", 'a,"b"', "gène", *(f"g{i}" for i in range(24))]
 
@@ -108,3 +112,12 @@ def test_select_takes_the_options_of_its_fits(table):
         table, 2, 0, solver="mu", init="nndsvd", tol=0, max_iter=5, random_state=0
     )
     assert float(rows_of("fastnmf-select/selection.csv")[1][2]) == expected.table["held_out_loss"]
+
+
+def test_a_picture_is_what_savefig_would_write(table):
+    draw = partial(fastnmf.plot.heatmap, fastnmf.nsnmf(table, 3), table)
+    Folder(".", ["ours.png"], force=False).figure("ours.png", draw)
+    figure = Figure((6, 5), layout="constrained")
+    draw(ax=figure.subplots())
+    figure.savefig("expected.png", dpi=130)
+    assert np.array_equal(imread("ours.png"), imread("expected.png"))

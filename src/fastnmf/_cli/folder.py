@@ -51,7 +51,9 @@ class Folder:
     def figure(self, name: str, *panels: Callable[..., Any]) -> None:
         """Write a picture of plots side by side. Without matplotlib, say how to get it."""
         try:
-            figure = require("matplotlib.figure").Figure((6 * len(panels), 5), layout="constrained")
+            figure = require("matplotlib.figure").Figure(
+                (6 * len(panels), 5), dpi=130, layout="constrained"
+            )
         except ModuleNotFoundError as error:
             print(f"fastnmf: no {name}: {error}", file=sys.stderr)
             return
@@ -59,7 +61,9 @@ class Folder:
             draw(ax=ax)
         with warnings.catch_warnings():  # one for each letter of a label that the font lacks
             warnings.filterwarnings("ignore", "Glyph")
-            figure.savefig(self.file(name), dpi=130)
+            # savefig would draw everything twice, the first time only to lay it out.
+            canvas = require("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
+            canvas.print_png(self.file(name), pil_kwargs={"compress_level": 3})
 
     def report(self) -> None:
         """Say what was written."""
