@@ -8,6 +8,7 @@ import scipy.sparse
 from helpers import assert_close, assert_identical, counts
 
 import fastnmf
+from fastnmf._data.containers import labelled
 
 GENES, CELLS = [f"g{i}" for i in range(30)], [f"c{j}" for j in range(24)]
 
@@ -95,3 +96,59 @@ def test_a_mask_and_a_start_are_matched_by_name(frame):
     assert_identical(fit_of(frame, mask=observed.iloc[::-1, ::-1]), fit)
     again = fit_of(frame.iloc[::-1, ::-1], mask=observed, init=fit)
     assert again.history[0] == pytest.approx(fit.objective, 1e-3)
+
+
+def test_shuffled_default_numbers_are_not_taken_by_position():
+    plain = pd.DataFrame(counts())
+    shuffled, fit = plain.iloc[::-1], fit_of(plain)
+    for call in (
+        lambda: fit.transform(shuffled),
+        lambda: fit_of(shuffled).transform(plain),
+        lambda: fit_of(plain, mask=shuffled > 3),
+        lambda: fit_of(shuffled, mask=plain > 3),
+    ):
+        with pytest.raises(ValueError, match=r"out of order \(29, 28"):
+            call()
+    assert np.array_equal(fit.transform(shuffled.sort_index()), fit.transform(plain))
+    assert np.array_equal(fit.transform(plain.iloc[:, ::-1]), fit.transform(counts()[:, ::-1]))
+    start = fit_of(shuffled)
+    assert fit_of(shuffled, init=start).history[0] == pytest.approx(start.objective, 1e-3)
+
+
+DAYS = pd.date_range("2020-01-01", periods=30, unit="ns")
+HOURS = pd.date_range("2020-01-01", periods=30, freq="h", tz="Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (DAYS, DAYS.as_unit("s")),
+        (DAYS.date, DAYS),
+        (DAYS, DAYS.strftime("%Y-%m-%d")),
+        (HOURS, HOURS.tz_convert("Asia/Tokyo").as_unit("ms")),
+        (DAYS - DAYS[0], (DAYS - DAYS[0]).as_unit("s")),
+    ],
+)
+def test_equal_times_match(frame, fitted, given, tmp_path):
+    fit_of(frame.set_axis(fitted)).save(tmp_path / "fit.npz")
+    fit = fastnmf.load(tmp_path / "fit.npz")
+    assert fit.row_labels.dtype.kind in "Mm"
+    assert np.array_equal(fit.transform(frame.set_axis(given)[::-1]), fit.transform(counts()))
+
+
+def test_a_frame_with_sparse_columns_stays_sparse(frame, dtype):
+    frame = frame.astype(dtype)
+    sparse, nan_filled = (frame.astype(pd.SparseDtype(dtype, fill)) for fill in (0, np.nan))
+    for form in sparse, sparse.assign(c3=frame["c3"]), nan_filled:
+        X = labelled(form).X
+        assert (X.nnz, X.dtype) == (np.count_nonzero(frame), dtype)
+        assert np.array_equal(X.toarray(), frame)
+
+
+def test_nan_gaps_are_not_taken_for_zeros(frame):
+    holed = frame.astype(float).mask(np.eye(30, 24, dtype=bool))
+    sparse = holed.astype(pd.SparseDtype(float))
+    with pytest.raises(ValueError, match=r"'c0' are NaN: pass X.fillna\(0\)"):
+        fit_of(sparse)
+    fit = fit_of(sparse.fillna(0), mask=sparse.notna())
+    assert_close(fit.W, fit_of(holed, mask=holed.notna()).W, 1e-6)

@@ -1,6 +1,7 @@
 import gzip
 import io
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -11,6 +12,7 @@ import scipy.io
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fastnmf
 from fastnmf._files import read_matrix
 
 CLEAN = "gene,a,b,c\nx,1.5,2,30\ny,4,0.25,6\nz,7,8,1\n"
@@ -36,7 +38,7 @@ def read(tmp_path):
         ("files/all_aml_train.gct", (5857, 38), "AFFX-BioB-3_at"),
         ("files/pbmc_raw.txt", (230, 80), "MS4A1"),
         ("files/10x_v2", (240, 80), "MS4A1"),
-        ("files/10x_v3", (5, 5), "RP11-34P13.3"),
+        ("files/10x_v3", (3, 5), "RP11-34P13.3"),
         ("cbcl.npz", (361, 2429), None),
         ("brain.npz", (2394, 256), None),
         ("golub.npz", (5000, 38), None),
@@ -90,6 +92,8 @@ def test_labels_stay_as_written(read, end):
     [
         ("gene_id,a,b\n7157,1,2\n672,3,4", ["7157", "672"], ["a", "b"]),
         (",2001,2002\n0,1,2\n1,3,4", ["0", "1"], ["2001", "2002"]),
+        ("time (min),a,b\n0.5,1,2\n2,3,4", ["0.5", "2"], ["a", "b"]),
+        ("scan_index,a,b\n1,1,2\n2,3,4", ["1", "2"], ["a", "b"]),
         ("a,b\n1,1,2\n2,3,4", ["1", "2"], ["a", "b"]),
         ("gene,5,3\nx,1,2\ny,3,4", ["x", "y"], ["5", "3"]),
         ("n,s,a,b\n9,x,1,2\n5,y,3,4", ["9 x", "5 y"], ["a", "b"]),
@@ -120,6 +124,9 @@ def test_plain_numbers_need_no_options(tmp_path, rng, delimiter):
         ("7157,.5,.2\n672,.1,.9\n1956,.7,.4", {"label_columns": 1}, [0.5, 0.2]),
         ("thing,S1,S2\n9,5,2\n4,1,9", {"label_columns": 1}, [5, 2]),
         ("name,entrez,a\nx,7157,2\ny,672,9", {"label_columns": 2}, [2]),
+        ("time (min),age,mass\n23,4,9\n31,5,1\n27,3,8", {"label_columns": 0}, [23, 4, 9]),
+        ("uv_index,wind,rain\n3,4,9\n7,5,1\n5,3,8", {"label_columns": 0}, [3, 4, 9]),
+        ("cell,wall,sap\n2.5,4,9\n1.5,5,1", {"label_columns": 0}, [2.5, 4, 9]),
         ("Counts\n5,1,3\n2,9,4", {"skip_rows": 1}, [5, 1, 3]),
         ("g\ta\tb\nx\t1,234\t5", {"decimal": ","}, [1.234, 5]),
         ("g\ta\tb\nx\t1,234\t5", {"decimal": "."}, [1234, 5]),
@@ -164,9 +171,44 @@ def test_a_long_row_where_pandas_starts_a_block(read):
         read("\n".join(lines))
 
 
-def test_a_row_of_totals_is_kept_with_a_warning(read):
-    with pytest.warns(UserWarning, match="last row, 'Total'"):
-        assert len(read(CLEAN + "Total,12.5,10.25,37").X) == 4
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CLEAN + f"{name},12.5,10.25,37" for name in ["Total", "All", "total_reads"]),
+        CLEAN + "Grand Total,12.5,10.3,37",
+        CLEAN.replace("\nx", "\nSUM,12.5,10.25,37\nx"),
+        CLEAN + "__no_feature,90,80,70\n__ambiguous,1,2,3",
+        CLEAN + "__no_feature,90,80,70\nTotal,102.5,90.25,107",
+        "g,a,b,c,Total\nx,1.5,2,30,33.5\ny,4,0.25,6,10.25\nz,7,8,1,16\nTotal,12.5,10.25,37,59.75",
+        "g,a,b,c,All\nx,1.5,2,30,11.2\ny,4,0.25,6,3.4\nz,7,8,1,5.3\nAll,4.2,3.4,12.3,6.6",
+    ],
+)
+def test_sums_are_left_out(read, text):
+    with pytest.warns(UserWarning, match="left out"):
+        matrix = read(text)
+    assert_array_equal(matrix.X, VALUES)
+    assert (matrix.row_labels.tolist(), matrix.column_labels.tolist()) == ([*"xyz"], [*"abc"])
+
+
+def test_a_total_that_is_no_sum(read):
+    assert read(CLEAN + "total,1,0,2\nALL,50,50,50").X.shape == (5, 3)
+    with pytest.raises(ValueError, match="'Total' looks like a total"):
+        read(CLEAN + "Total,90,80,70")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '# Program:featureCounts v2.0.1; Command:"featureCounts" "-a" "a.gtf"\n'
+        "Geneid,Chr,Start,End,Strand,Length,a,b\n"
+        "x,1;1,11;52,40;90,+;+,69,1,2\ny,2,7,906,-,900,3,4\n",
+        "Geneid,Length,a,b\nx,69,1,2\ny,900,3,4\n",
+    ],
+)
+def test_feature_counts(read, text):
+    matrix = read(text.replace(",", "\t"), "m.txt")
+    assert (matrix.X.tolist(), matrix.row_labels.tolist()) == ([[1, 2], [3, 4]], ["x", "y"])
+    assert read("genus,Length,Width\nx,69,1\ny,90,3").X.shape == (2, 2)
 
 
 def test_missing(read):
@@ -193,9 +235,11 @@ def test_10x(tmp_path):
         "E1\tNA\tGene Expression\nE2\tCD3\tAntibody Capture\n"
     )
     (tmp_path / "s1_barcodes.tsv").write_text("A\nC\nG\n")
-    matrix = read_matrix(tmp_path)
-    assert_array_equal(matrix.X.toarray(), [[1, 0, 2], [0, 3, 0]])
-    assert matrix.row_labels.tolist() == ["NA", "CD3"]
+    for key, name, row in (None, "NA", [1, 0, 2]), ("Antibody Capture", "CD3", [0, 3, 0]):
+        matrix = read_matrix(tmp_path, key=key)
+        assert (matrix.X.toarray().tolist(), matrix.row_labels.tolist()) == ([row], [name])
+    with pytest.raises(ValueError, match="key='Gene Expression' or key='Antibody Capture'"):
+        read_matrix(tmp_path, key="Peaks")
     (tmp_path / "s1_barcodes.tsv").write_text("A\nC\n")
     with pytest.raises(ValueError, match="has 2 lines"):
         read_matrix(tmp_path)
@@ -287,6 +331,74 @@ def test_no_matrix_market_value_is_cut_short(tmp_path):
     path, head = tmp_path / "x.mtx", "%%MatrixMarket matrix coordinate integer general\n% a, b.\n"
     path.write_text(head + "2 2 2\n1 1 1.5\n2 2 1e3\n")
     assert read_matrix(path).X.toarray().tolist() == [[1.5, 0], [0, 1000]]
-    path.write_text(head + "2 2 1\n1 1 1,5\n")
-    with pytest.raises(ValueError, match="comma"):
-        read_matrix(path)
+    for line in "2 2 1,5", "2 2 2.7D+03", "2 2 1 234", "2 2 1.0-100", "2 2 1d3", "2 2.5":
+        path.write_text(f"{head}2 2 2\n1 1 1\n{line}\n")
+        with pytest.raises(ValueError, match=re.escape(f"line 5 holds {line!r}")):
+            read_matrix(path)
+    path.write_bytes(b"%%MatrixMarket matrix array real symmetric\r\n2 2\r\n1E-1\r\n 2\r\n3.\r\n")
+    assert read_matrix(path).X.tolist() == [[0.1, 2], [2, 3]]
+
+
+@pytest.mark.parametrize("name", ["\t", r"\t", "tab"])
+def test_the_names_of_a_tab(read, name):
+    assert_array_equal(read(CLEAN.replace(",", "\t"), delimiter=name).X, VALUES)
+
+
+def test_missing_in_a_binary_file(tmp_path):
+    np.save(tmp_path / "m.npy", [[1, np.nan], [3, 4]])
+    assert read_matrix(tmp_path / "m.npy", empty="missing").X.tolist() == [[1, None], [3, 4]]
+    scipy.sparse.save_npz(tmp_path / "m.npz", scipy.sparse.csr_array(np.eye(2)))
+    with pytest.raises(ValueError, match="does not apply to a sparse"):
+        read_matrix(tmp_path / "m.npz", empty="missing")
+
+
+def test_a_large_npy_takes_a_mask(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr("fastnmf._data.inputs._LARGE_MAP", 10)
+    np.save(tmp_path / "m.npy", X := rng.random((9, 8)))
+    holes = scipy.sparse.eye_array(9, 8)
+    for marks in {"mask": holes.toarray() == 0}, {"missing": holes}:
+        ours, expected = (
+            fastnmf.nsnmf(A, 2, random_state=0, **marks)
+            for A in (read_matrix(tmp_path / "m.npy"), X)
+        )
+        assert_array_equal(ours.W, expected.W)
+
+
+def test_a_measured_index_is_data(read):
+    matrix = read("body_mass_index,age,glucose\n23.5,40,90\n31.2,52,110\n27.0,33,85")
+    assert (matrix.X[:, 0].tolist(), matrix.row_labels) == ([23.5, 31.2, 27], None)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+@pytest.mark.parametrize("header", ["", "a,b\n"])
+def test_an_empty_row_without_a_name_keeps_its_place(read, delimiter, header):
+    text = (header + ",\n5,1\n\n,\n2,9\n,\n").replace(",", delimiter)
+    assert read(text, empty="missing").X.tolist() == [[None, None], [5, 1], [None, None], [2, 9]]
+    with pytest.raises(ValueError, match=r"column 1 .*is empty"):
+        read(text)
+
+
+@pytest.mark.parametrize("end", ["\n", "\n,,\n"])
+def test_leading_zeros_cost_no_digits(read, end):
+    X = read("g,a,b\nx,0.00000000000000001234,0.000000000000012345" + end).X
+    assert_allclose(X, [[1.234e-17, 1.2345e-14]], rtol=1e-15)
+
+
+@pytest.mark.filterwarnings("ignore:.*[Zz]arr")
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
+def test_an_anndata_store_is_read_like_its_h5ad(tmp_path, rng, form):
+    X = rng.random((7, 4))
+    adata = pytest.importorskip("anndata").AnnData(form(X), layers={"counts": form(2 * X)})
+    adata.var_names = ["NA", "007", "a", "b"]
+    adata.write_h5ad(tmp_path / "m.h5ad")
+    adata.write_zarr(tmp_path / "m.zarr")
+    for key in None, "X", "counts":
+        ours, expected = (
+            fastnmf.nsnmf(
+                read_matrix(tmp_path / name, key=key), 2, max_iter=3, tol=0, random_state=0
+            )
+            for name in ("m.zarr", "m.h5ad")
+        )
+        assert_allclose(ours.H, expected.H)
+        assert ours.row_labels.tolist() == ["NA", "007", "a", "b"]
+        assert ours.column_labels.tolist() == list(adata.obs_names)

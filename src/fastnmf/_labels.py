@@ -2,11 +2,11 @@
 
 import sys
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
 
-from fastnmf._extras import require
 from fastnmf._typing import Array
 
 
@@ -47,79 +47,41 @@ def as_labels(index: Any) -> Array | None:
         return None
     if is_instance(index, "pandas", "MultiIndex"):
         index = [" ".join(map(str, parts)) for parts in index]
+    if getattr(index, "tz", None) is not None:
+        index = index.tz_convert(None)  # NumPy's dates have no zone, so these become UTC
     labels = np.array(index)
+    if labels.dtype == object and all(type(name) is date for name in labels):
+        return labels.astype("datetime64[D]")
     return labels if labels.dtype.kind in "biufMmU" else np.array([str(name) for name in labels])
-
-
-def labelled(X: Any) -> Matrix:
-    """Split any input into its numbers and its labels."""
-    if isinstance(X, Matrix):
-        return Matrix(X.X, as_labels(X.row_labels), as_labels(X.column_labels), X.image_shape)
-    if is_instance(X, "pandas", "DataFrame"):
-        return Matrix(_frame_values(X), as_labels(X.index), as_labels(X.columns))
-    if is_instance(X, "anndata", "AnnData"):
-        return Matrix(_anndata_values(X).T, as_labels(X.var_names), as_labels(X.obs_names))
-    return Matrix(X)
-
-
-def _frame_values(frame: Any) -> Any:
-    dtypes = set(frame.dtypes)
-    for dtype in dtypes:
-        if dtype.kind not in "biuf":
-            column = frame.columns[list(frame.dtypes).index(dtype)]
-            raise TypeError(
-                f"X must hold numbers, but its column {column!r} holds {dtype}: make it the index"
-                " if it holds names, or else convert or drop it"
-            )
-    if dtypes and all(
-        is_instance(d, "pandas", "SparseDtype") and d.fill_value == 0 for d in dtypes
-    ):
-        return frame.sparse.to_coo()
-    if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
-        return frame.to_numpy()
-    return frame.to_numpy(np.float64, na_value=np.nan)
-
-
-def _anndata_values(adata: Any) -> Any:
-    if adata.isbacked:
-        return _backed_values(adata)
-    if adata.X is None:
-        raise ValueError("this AnnData has no X: put the counts there")
-    return adata.X
-
-
-def _backed_values(adata: Any) -> Any:
-    """Return a Dask array over the file, whose tasks open it for themselves."""
-    require("dask.array")
-    if adata.is_view:
-        raise ValueError("X is a view of a backed AnnData: call its to_memory(), or save it first")
-    stored = adata.file["X"]
-    if hasattr(stored, "shape"):
-        chunks = max(1, 2**22 // adata.n_vars), adata.n_vars
-    else:  # about as many stored entries in each block
-        share = 2**22 / max(len(stored["data"]), 2**22)
-        by_cell = stored.attrs["encoding-type"] == "csr_matrix"
-        chunks = tuple(  # type: ignore[assignment]
-            max(1, int(share * length)) if is_split else length
-            for length, is_split in zip(adata.shape, (by_cell, not by_cell), strict=True)
-        )
-    experimental = require("anndata.experimental")
-    return experimental.read_elem_lazy(stored, chunks=chunks)
 
 
 def in_order(given: Matrix, wanted: Matrix, owner: str) -> Any:
     """Return a dense matrix's entries in the order of another's labels, where both have them."""
-    rows = positions(wanted.row_labels, given.row_labels, owner, "rows")
-    columns = positions(wanted.column_labels, given.column_labels, owner, "columns")
-    X = given.X if rows is None else given.X[rows]
-    return X if columns is None else X[:, columns]
+    X = given.X
+    for axis, kind, needed, names in [
+        (0, "rows", wanted.row_labels, given.row_labels),
+        (1, "columns", wanted.column_labels, given.column_labels),
+    ]:
+        if names is None and (needed is None or len(needed) != X.shape[axis]):  # components
+            continue
+        if (order := positions(needed, names, owner, kind)) is not None:
+            X = X.take(order, axis)
+    return X
 
 
 def positions(wanted: Array | None, given: Array | None, owner: str, kind: str) -> Array | None:
     """Return where each wanted name is among those given, or None if they need no reordering."""
     if wanted is None or given is None:
+        # The side without names may be the frame before it was shuffled, or its bare values after.
+        numbers = given if wanted is None else wanted
+        if numbers is not None and _is_shuffled(numbers):
+            raise ValueError(
+                f"the {kind} of {owner} cannot be matched: one side has no names, and the other is"
+                f" numbered out of order ({numbers[0]}, {numbers[1]}, ...). Sort that side by its"
+                " numbers, or drop them if the order is the same already"
+            )
         return None
-    wanted, given = wanted.astype(str), given.astype(str)
+    wanted, given = _as_text(wanted), _as_text(given)
     if np.array_equal(wanted, given):
         return None
     names, first, counts = np.unique(given, return_index=True, return_counts=True)
@@ -135,3 +97,18 @@ def positions(wanted: Array | None, given: Array | None, owner: str, kind: str) 
         )
     order: Array = first[found]
     return order
+
+
+def _as_text(labels: Array) -> Array:
+    """Spell equal times alike, whatever their units."""
+    if labels.dtype.kind == "M":
+        return np.datetime_as_string(labels, unit="auto")
+    return (labels / np.timedelta64(1, "s") if labels.dtype.kind == "m" else labels).astype(str)
+
+
+def _is_shuffled(labels: Array) -> bool:
+    """Tell whether these are pandas' default numbers in another order."""
+    if labels.dtype.kind not in "iu":
+        return False
+    default = np.arange(len(labels))
+    return np.array_equal(np.sort(labels), default) and not np.array_equal(labels, default)

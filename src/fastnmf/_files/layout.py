@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -10,12 +11,16 @@ from fastnmf._files.text import Row, filled, is_number, is_text, is_word, rows
 from fastnmf._typing import Array
 
 _SAMPLE_COLUMNS = 40
-# Headings of columns that name rows.
+# Headings of columns that name rows: by whole numbers, by places on an axis, or by a count.
 _ID_HEADING = re.compile(
-    r"(?i:(.*[\W_])?(ids?|index)|entrez.*|unnamed: 0|(gene|probe|sample|feature|row|cell)[\W_]?"
-    r"(id|name|symbol)?|name|label|symbol|barcode|year|band|channel|m/z|component|variable|object"
-    r"|(wavelength|wavenumber|time)(\W.*|_[mn]?[ms])?)|.*[a-z]I[Dd]"
+    r"(?i:(.*[\W_])?ids?|index|entrez.*|unnamed: 0|(gene|probe|sample|feature|row|cell)[\W_]?"
+    r"(id|index|name|symbol)?|name|label|symbol|barcode|variable|object)|.*[a-z]I[Dd]"
 )
+_AXIS_HEADING = re.compile(
+    r"year|band|channel|m/z|component|(wavelength|wavenumber|time)(\W.*|_[mn]?[ms])?", re.I
+)
+_INDEX_HEADING = re.compile(r".*[\W_]index", re.I)  # also of measurements, such as body mass
+_ANNOTATIONS = frozenset(["chr", "start", "end", "strand", "length"])
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -31,6 +36,7 @@ class Layout:
     width: int  # cells in a row, without those that trailing delimiters add
     label_columns: int
     names: list[str] | None  # of the columns of numbers
+    annotations: int  # the last of the label columns, which are no part of a row's name
 
 
 def find_delimiter(lines: list[str]) -> str:
@@ -77,6 +83,9 @@ def find_layout(
     if len(first) in (width - 1, usual - 1) and filled(first) == width - 1 and header is not False:
         first = ["", *first]
     first = (first + [""] * width)[:width]
+    annotations = _count_annotations(first) if label_columns is None and header is not False else 0
+    if annotations:
+        label_columns = 1 + annotations
     shown = min(width, _SAMPLE_COLUMNS + (label_columns or 0))
     below = [(row.cells[:shown] + [""] * shown)[:shown] for row in sample[1:]]
     n_text = (
@@ -96,8 +105,13 @@ def find_layout(
         label_columns = _count_labels(first[:shown] if header else None, body, n_text)
     mark = decimal or _find_decimal([c for row in body for c in row[label_columns:]], delimiter)
     skip = (sample[1].line if header else line) - 1
+    if not label_columns:  # empty rows at the top count too
+        while skip > (skip_rows or 0) and not lines[skip - 1].strip(delimiter + ' "\n'):
+            skip -= 1
     names = first[label_columns:] if header else None
-    return Layout(delimiter, mark, decimal is not None, skip, width, label_columns, names)
+    return Layout(
+        delimiter, mark, decimal is not None, skip, width, label_columns, names, annotations
+    )
 
 
 def _below_title(sample: list[Row], width: int) -> list[Row]:
@@ -118,6 +132,13 @@ def _below_title(sample: list[Row], width: int) -> list[Row]:
     return sample[start:]
 
 
+def _count_annotations(header: list[str]) -> int:
+    """Count the columns that featureCounts puts between a gene's name and its counts."""
+    found = list(takewhile(_ANNOTATIONS.__contains__, map(str.lower, header[1:])))
+    is_genes = re.match(r"gene([\W_]|id|name|$)", header[0], re.I) or "strand" in found
+    return len(found) if is_genes and "length" in found else 0
+
+
 def _count_text_columns(body: list[list[str]]) -> int:
     for i, column in enumerate(zip(*body, strict=True)):
         # Numeric IDs may stand in front of a column of names.
@@ -128,7 +149,8 @@ def _count_text_columns(body: list[list[str]]) -> int:
 
 
 def _has_header(line: int, first: list[str], below: list[list[str]], n_text: int) -> bool:
-    if is_text(first[n_text:]) or (is_word(first[0]) and _ID_HEADING.fullmatch(first[0])):
+    headings = _ID_HEADING, _AXIS_HEADING, _INDEX_HEADING
+    if is_text(first[n_text:]) or any(heading.fullmatch(first[0]) for heading in headings):
         return True
     start = max(n_text, int(not first[0]))
     is_names = _look_like_names(_numbers([row[start:] for row in [first, *below]]))
@@ -149,13 +171,12 @@ def _count_labels(header: list[str] | None, body: list[list[str]], n_text: int) 
     """Add to the columns of text one of numeric IDs."""
     if n_text + 1 >= len(body[0]):
         return n_text
-    is_named_id = header is not None and bool(_ID_HEADING.fullmatch(header[n_text]))
-    if header and not n_text and (is_named_id or not header[0]):
+    columns = _numbers(body).T
+    is_suspect, is_certain = _judge_heading(header[n_text] if header else "", columns[n_text])
+    if header and not n_text and (is_certain or not header[0]):
         return 1
-    is_suspect = is_named_id
     if not n_text:
-        columns = _numbers(body).T
-        is_suspect = _look_like_names(columns)
+        is_suspect |= _look_like_names(columns)
         if header and len(header) > 2 and _are_distinct_integers(columns[0]):
             # As in "compound, S1, S2", or "compound, 2001, 2002".
             stem, *stems = (re.sub(r"[\d.]+", "", name) for name in header)
@@ -167,6 +188,17 @@ def _count_labels(header: list[str] | None, body: list[list[str]], n_text: int) 
             f" label_columns={n_text + 1} or label_columns={n_text}"
         )
     return n_text
+
+
+def _judge_heading(heading: str, values: Array) -> tuple[bool, bool]:
+    """Tell whether a heading suggests names, and whether the values bear that out."""
+    steps, is_whole = np.diff(values), not (values % 1 > 0).any()
+    if _ID_HEADING.fullmatch(heading):
+        return True, is_whole
+    if _AXIS_HEADING.fullmatch(heading):
+        return True, bool((steps > 0).all() or (steps < 0).all())
+    is_index = is_whole and bool(_INDEX_HEADING.fullmatch(heading))
+    return is_index, is_index and bool((steps == 1).all())
 
 
 def _numbers(cells: list[list[str]]) -> Array:

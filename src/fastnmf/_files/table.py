@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 from dataclasses import replace
@@ -12,8 +13,9 @@ from typing import Any, TextIO
 import numpy as np
 
 from fastnmf._extras import require
-from fastnmf._files.arrays import check_declared
 from fastnmf._files.layout import Layout, find_delimiter, find_layout
+from fastnmf._files.margins import find_margins
+from fastnmf._files.sizes import check_declared
 from fastnmf._files.text import MISSING, filled, is_number, open_text, rows
 from fastnmf._labels import Matrix
 from fastnmf._typing import Array
@@ -39,12 +41,16 @@ def read_table(
     delimiter = delimiter or find_delimiter(lines[skip_rows:])
     layout = find_layout(lines, delimiter, decimal, skip_rows, header, label_columns)
     X, labels = _read_body(path, encoding, layout, empty)
+    labels = labels[: len(labels) - layout.annotations]
     joined = labels[0] if len(labels) == 1 else list(map(" ".join, zip(*labels, strict=True)))
-    for kind, names in [("row", joined), ("column", layout.names)]:
-        if names and re.fullmatch(r"(grand )?(totals?|sum)", names[-1].strip(), re.IGNORECASE):
-            message = f"{path}: the last {kind}, {names[-1]!r}, is kept: remove it if it is a sum"
-            warnings.warn(message, stacklevel=4)
-    return Matrix(X, _as_text(joined), _as_text(layout.names))
+    names = [_as_text(joined), _as_text(layout.names)]
+    for axis, margins in enumerate(find_margins(X, joined, layout.names or [])):
+        if margins and (side := names[axis]) is not None:
+            listed = ", ".join(map(repr, side[margins].tolist()))
+            message = f"{path}: these {('rows', 'columns')[axis]} are sums, and are left out"
+            warnings.warn(f"{message}: {listed}", stacklevel=4)
+            X, names[axis] = np.delete(X, margins, axis), np.delete(side, margins)
+    return Matrix(X, names[0], names[1])
 
 
 def read_gct(path: Path, decimal: str | None, encoding: str, empty: str) -> Matrix:
@@ -105,6 +111,9 @@ class _Counter(io.TextIOBase):
 def _parse(source: Any, layout: Layout) -> tuple[Any, list[list[str]]]:
     """Return the whole frame, and its columns of labels."""
     pandas = require("pandas")
+    # Before 3.1 the default keeps 17 digits, leading zeros included. "legacy" is as fast, and is
+    # off by a rounding or two; "round_trip" takes twice as long.
+    is_old = np.lib.NumpyVersion(pandas.__version__) < "3.1.0"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pandas.errors.DtypeWarning)  # the caller finds the cell
         frame = pandas.read_csv(
@@ -117,6 +126,7 @@ def _parse(source: Any, layout: Layout) -> tuple[Any, list[list[str]]]:
             converters=dict.fromkeys(range(layout.label_columns), "#".__add__),
             keep_default_na=False,
             na_values=MISSING,
+            **({"float_precision": "legacy"} if is_old else {}),
         )
     marked = (frame[i].tolist() for i in range(min(layout.label_columns, frame.shape[1])))
     return frame, [[label[1:].strip() for label in column] for column in marked]
@@ -132,8 +142,7 @@ def _read_body(
     if body is None:
         with open_text(path, encoding) as stream:
             body = _read_irregular(stream, layout, empty)
-    X, labels = body
-    return (np.ma.MaskedArray(X, np.isnan(X)) if empty == "missing" else X), labels
+    return body
 
 
 def _read_regular(
@@ -175,7 +184,8 @@ def _read_irregular(stream: TextIO, layout: Layout, empty: str) -> tuple[Array, 
     # Without the option, only a number that shows both marks is safe to ungroup.
     fraction = rf"([{layout.decimal}]\d*)" + "?" * layout.is_decimal_given
     grouped = re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+{fraction}")
-    for line, cells in rows(stream, layout.delimiter, layout.skip):
+    # Rows without names are known by their place, so an empty one counts.
+    for line, cells in rows(stream, layout.delimiter, layout.skip, math.inf if start else width):
         if any("\n" in cell and layout.delimiter in cell for cell in cells[: start + 1]):
             raise ValueError(f"line {line} opens a quote that it does not close")
         if len(cells) < width or filled(cells) > width:
