@@ -4,6 +4,7 @@ Lanes run along the length: each lane is one column's own small problem.
 """
 
 cimport numpy as cnp
+from libc.math cimport INFINITY
 
 from fastnmf._kernels.matrix cimport Matrix, flat, get, pieces, put, readable, real_type, writable
 from fastnmf._kernels.simd cimport (
@@ -286,7 +287,8 @@ cdef inline vec secant_length(const Secant* job, Py_ssize_t j) noexcept nogil:
         dd += weighted * d
         put(job.last, k, j, now)
         put(job.last_step, k, j, step)
-    return if_less(splat(0), sd, sd / dd, splat(2))
+    # A step that grows is that of an entry on its way back from 0, which cannot be too long.
+    return if_less(sd, splat(0), splat(INFINITY), sd / dd)
 
 
 cdef void secant_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:

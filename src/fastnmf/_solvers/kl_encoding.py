@@ -53,23 +53,26 @@ def encode(
         return np.zeros((rank, n), X.dtype)
     update = partial(shrink, terms, 1) if terms else partial(water_fill, theta, alpha)
     B = _first_guess(X, Wt, theta)
-    best, least, longest = B.copy(), np.full(n, np.inf), np.full((1, n), _LONGEST, X.dtype)
-    memory, losses, active = (B.copy(), np.zeros_like(B), longest), least, X.column_sums > 0
+    best, last, step = B.copy(), B.copy(), np.zeros_like(B)
+    losses = least = np.full(n, np.inf)
+    longest, active = np.full((1, n), _LONGEST, X.dtype), X.column_sums > 0
     for _ in range(150):
-        X.over_columns(partial(_window, update, Wt, theta), B, *memory)
+        X.over_columns(partial(_window, update, Wt, theta), B, last, step, longest)
         previous, losses = losses, X.column_losses("kl", Wt, B)
         if terms:
             losses += column_penalties(terms, B)
         if alpha:
             losses += alpha * B.sum(axis=0) - X.column_sums * math.log1p(alpha)
-        is_best = losses <= least
-        np.copyto(best, B, where=active & is_best)
+        np.copyto(best, B, where=active & (losses <= least))
         least = np.minimum(least, losses)
-        longest *= np.where(losses > previous, 0.25, 2)
-        longest.clip(1, _LONGEST, out=longest)
-        active &= abs(previous - losses) > 1e-4 * np.maximum(losses, 1e-8 * X.column_sums)
+        # The loss can rise, and so repeat by chance. A plain step must have little to gain too.
+        gain = np.einsum("kj,kj->j", step, step / (2 * last + step + 1e-30))
+        change = np.maximum(abs(previous - losses), _WINDOW * gain)
+        active &= change > 1e-4 * np.maximum(losses, 1e-8 * X.column_sums)
         if not active.any():
             break
+        longest *= np.where(losses > previous, 0.25, 2)
+        longest.clip(1, _LONGEST, out=longest)
     H = unsmooth(best, theta)
     H[:, X.column_sums == 0] = 0
     return H
