@@ -6,15 +6,15 @@ so the factorisation runs over all entries, and a held entry's pivot is inverted
 
 cimport numpy as cnp
 
-from fastnmf._kernels.matrix cimport Matrix, at, get, pieces, put, readable, writable
+from fastnmf._kernels.matrix cimport Matrix, at, empty, get, pieces, put, readable, writable
 from fastnmf._kernels.simd cimport LANES, if_less, maximum, minimum, real, splat, total, vec
 from fastnmf._kernels.team cimport run
-
-import numpy as np
+from fastnmf._kernels.tile cimport fill
 
 cnp.import_array()
 
 cdef enum:
+    GROUP = 4  # rows that are worked on together. Zeros pad M and L to whole groups.
     JUMPS = 10  # they mostly find the zeros at once, but could cycle
 
 cdef struct Problems:
@@ -36,30 +36,44 @@ cdef inline vec* row(const Lanes* s, Py_ssize_t i) noexcept nogil:
     return s.lower + i * (i + 1) // 2
 
 
-cdef inline vec eliminate(vec value, const vec* a, const vec* b, Py_ssize_t count) noexcept nogil:
+cdef inline void eliminate(
+    const Lanes* s, Py_ssize_t first, Py_ssize_t j, const vec* values
+) noexcept nogil:
+    """Finish column j of GROUP rows, from these values. One row alone would wait on each sum."""
+    cdef vec sums[GROUP]
     cdef Py_ssize_t k
-    for k in range(count):
-        value -= a[k] * b[k]
-    return value
+    cdef int i
+    for i in range(GROUP):
+        sums[i] = values[i]
+    for k in range(j):
+        for i in range(GROUP):
+            sums[i] -= row(s, first + i)[k] * s.scaled[k]
+    for i in range(GROUP):
+        row(s, first + i)[j] = sums[i]
 
 
 cdef inline vec minimise_free(const Problems* job, const Lanes* s, Py_ssize_t size) noexcept nogil:
     """Solve M z = p - nu 1 on the free entries, and return nu, the multiplier of sum(z) = 1."""
-    cdef vec* y = row(s, size)
-    cdef vec* ones = row(s, size + 1)
-    cdef vec nu = splat(0), excess = splat(-1), weight = splat(0), z
-    cdef Py_ssize_t i, j
+    cdef vec* y = row(s, size + GROUP)
+    cdef vec* ones = row(s, size + GROUP + 1)
+    cdef vec values[GROUP]
+    cdef vec nu = splat(0), excess = splat(-1), weight = splat(0), z, one
+    cdef Py_ssize_t group, i, j
     for j in range(size):
         for i in range(j):
             s.scaled[i] = row(s, j)[i] * s.inverse[i]
-        for i in range(j, size):
-            row(s, i)[j] = eliminate(splat(at(job.M, j, i)[0]), row(s, i), s.scaled, j)
+        for group in range(pieces(size - j, GROUP)):
+            for i in range(GROUP):
+                values[i] = splat(at(job.M, j, j + group * GROUP + i)[0])
+            eliminate(s, j + group * GROUP, j, values)
         s.inverse[j] = s.free[j] / maximum(row(s, j)[j], splat(job.ridge))
-        y[j] = eliminate(s.p[j], y, s.scaled, j)
-        if job.on_simplex:
-            ones[j] = eliminate(splat(1), ones, s.scaled, j)
-            excess += ones[j] * s.inverse[j] * y[j]
-            weight += ones[j] * s.inverse[j] * ones[j]
+        z, one = s.p[j], splat(1)
+        for i in range(j):
+            z -= y[i] * s.scaled[i]
+            one -= ones[i] * s.scaled[i]
+        y[j], ones[j] = z, one
+        excess += one * s.inverse[j] * z
+        weight += one * s.inverse[j] * one
     if job.on_simplex:
         nu = excess / weight
         for j in range(size):
@@ -110,15 +124,20 @@ cdef inline vec release(
     const Problems* job, const Lanes* s, Py_ssize_t size, vec nu, vec arrived
 ) noexcept nogil:
     """Free every held entry that would lower the objective. Return 1 where there is one."""
-    cdef vec zero = splat(0), released = zero, rounding = zero, descent, joins
-    cdef Py_ssize_t i, k
+    cdef vec zero = splat(0), released = zero, rounding = zero, joins
+    cdef vec descent[GROUP]
+    cdef Py_ssize_t group, i, k
     for k in range(size):
         rounding += s.h[k] * splat(4e-15 * job.scale)
+    for group in range(pieces(size, GROUP)):
+        fill(descent, GROUP, 0)
+        for k in range(size):
+            for i in range(GROUP):
+                descent[i] -= splat(at(job.M, k, group * GROUP + i)[0]) * s.h[k]
+        for i in range(GROUP):
+            s.scaled[group * GROUP + i] = descent[i]
     for k in range(size):
-        descent = s.p[k] - nu
-        for i in range(size):
-            descent -= splat(at(job.M, k, i)[0]) * s.h[i]
-        joins = if_less(rounding, descent, arrived * (splat(1) - s.free[k]), zero)
+        joins = if_less(rounding, s.p[k] - nu + s.scaled[k], arrived * (splat(1) - s.free[k]), zero)
         s.free[k] += joins
         released = maximum(released, joins)
     return released
@@ -146,19 +165,21 @@ cdef inline void begin(
 
 cdef void solve_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
     cdef Problems job = (<Problems*>pointer)[0]
-    cdef Py_ssize_t size = job.M.rows, j, k, turn
+    cdef Py_ssize_t size = job.M.rows, step = size + GROUP, j, k, turn
     cdef vec* v = <vec*>room
     cdef Lanes s = Lanes(
-        v, v + size, v + 2 * size, v + 3 * size, v + 4 * size, v + 5 * size, v + 6 * size
+        v, v + step, v + 2 * step, v + 3 * step, v + 4 * step, v + 5 * step, v + 6 * step
     )
     cdef vec running, nu, blocked, mass
+    fill(row(&s, size), GROUP * step, 0)
     for j in range(first, last):
         begin(&job, &s, size, j)
         running = splat(1)
         for turn in range(5 * size + 30):  # only rounding can make it cycle, at the optimum
             nu = minimise_free(&job, &s, size)
             blocked = jump(&job, &s, size, running) if turn < JUMPS else advance(&s, size, running)
-            running = blocked + release(&job, &s, size, nu, running - blocked)
+            running -= blocked
+            running = blocked + release(&job, &s, size, nu, running) if total(running) else blocked
             if total(running) == 0:
                 break
         mass = splat(1 - job.on_simplex)  # a p far larger than G costs the sum its last digits
@@ -185,12 +206,15 @@ def solve(H, G, P, constraint=None):
         job.scale = max(job.scale, at(gram, k, k)[0])
     job.scale = job.scale if job.scale > 1e-200 else 1
     job.ridge = 1e-12 * job.scale
-    M = np.full((size, size), job.scale * job.on_simplex)
-    job.M = writable(M, size, size)
+    M = empty(size, size + GROUP)
+    job.M = writable(M, -1, -1)
     for k in range(size):
+        for i in range(size + GROUP):
+            at(job.M, k, i)[0] = job.scale if job.on_simplex and i < size else 0
         at(job.M, k, k)[0] += job.ridge
     for k in range(gram.rows):
         for i in range(gram.rows):
             at(job.M, k, i)[0] += at(gram, k, i)[0]
-    cdef Py_ssize_t items = pieces(job.H.columns, LANES), vectors = (size + 2) * (size + 16) // 2
+    cdef Py_ssize_t items = pieces(job.H.columns, LANES)
+    cdef Py_ssize_t vectors = (size + GROUP + 2) * (size + GROUP + 16) // 2
     run(solve_task, &job, items, <double>items * size * size * (size + 16), vectors * sizeof(vec))
