@@ -170,7 +170,10 @@ class Problem:
 
 
 def timed(ours, name, peer, times=1):
-    seconds = race({"ours": ours, "peer": peer}, 1)
+    contestants = {"ours": ours, "peer": peer}
+    seconds = race(contestants, 1)
+    if sum(seconds.values()) < 0.1:  # one turn each could fall in different moods of the machine
+        seconds = race(contestants, 4)
     return seconds["ours"], name, times * seconds["peer"]
 
 

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import silhouette_score
 
 import fastnmf
-from fastnmf._starts import draw_seeds
+from fastnmf._seeds import draw_seeds
 from fastnmf.datasets import make_counts
 
 

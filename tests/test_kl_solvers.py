@@ -72,9 +72,10 @@ def test_extrapolation_follows_the_power(dtype, rng):
 def test_a_step_is_stretched_by_its_secant(keeps_sum, dtype, rng):
     B, last = rng.uniform(0.1, 1, (2, 5, 37)).astype(dtype)
     stepped = B * rng.lognormal(0, 0.5, B.shape).astype(dtype)
-    lengths = rng.uniform(0.5, 6, 37).astype(dtype)
+    lengths = (rng.uniform(0.5, 6, 37) * rng.choice([1, 1, -1], 37)).astype(dtype)
     last_step = stepped - B + (B - last) / lengths  # so that the secant has these lengths
-    z = np.clip(np.clip(lengths, 1, 4) * (stepped - B) / (stepped + B), -0.54, 0.54)
+    lengths = np.where(lengths < 0, 4, np.clip(lengths, 1, 4))
+    z = np.clip(lengths * (stepped - B) / (stepped + B), -0.54, 0.54)
     U = B * (1 + z) / (1 - z)
     U = np.where(z < 0, np.minimum(U, stepped), np.maximum(U, stepped)).astype(float)
     U *= stepped.sum(axis=0) / U.sum(axis=0) if keeps_sum else 1

@@ -1,6 +1,7 @@
 """DataFrames, AnnData, and reading a fit."""
 
 import anndata
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -152,3 +153,15 @@ def test_nan_gaps_are_not_taken_for_zeros(frame):
         fit_of(sparse)
     fit = fit_of(sparse.fillna(0), mask=sparse.notna())
     assert_close(fit.W, fit_of(holed, mask=holed.notna()).W, 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse", "dense blocks", "sparse blocks"])
+def test_a_bad_entry_is_named_by_its_place_before_rows_are_matched(kind, frame):
+    X = counts()[::-1].copy()
+    X[27, 13] = -1
+    given = scipy.sparse.csr_array(X) if kind == "sparse" else X
+    if "blocks" in kind:
+        given = da.from_array(X, (10, 8))
+        given = given.map_blocks(scipy.sparse.csr_array) if "sparse" in kind else given
+    with pytest.raises(ValueError, match=r"X\[27, 13\] is negative"):
+        fit_of(frame[:20]).transform(fastnmf.Matrix(given, GENES[::-1]))

@@ -6,6 +6,7 @@ from types import ModuleType
 from fastnmf import datasets, metrics, plot
 from fastnmf._config import __version__, show_config
 from fastnmf._consensus import Consensus, consensus
+from fastnmf._factorization import Bicluster
 from fastnmf._files import read_matrix
 from fastnmf._labels import Matrix
 from fastnmf._load import load
@@ -18,7 +19,6 @@ from fastnmf._models.nnsc import nnsc
 from fastnmf._models.nsnmf import nsnmf
 from fastnmf._models.snmf import snmf
 from fastnmf._models.snpa import snpa
-from fastnmf._reading import Bicluster
 from fastnmf._result import Fit
 from fastnmf._select import Selection, select
 from fastnmf._simplex import project_simplex

@@ -49,6 +49,11 @@ def consensus_matrix(votes: Array) -> Array:
     return together / len(votes)
 
 
+def support(votes: Array, labels: Array) -> Array:
+    """Return the share of runs that put each column in its cluster."""
+    return np.asarray((votes == labels).mean(axis=0))
+
+
 def sample(n: int) -> Array:
     """Return all of n indices, or a fixed sample of them if they are too many for a matrix."""
     if n <= SAMPLE:

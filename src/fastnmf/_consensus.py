@@ -10,12 +10,12 @@ from fastnmf import _agreement
 from fastnmf._checks import MAX_RANK, check_choice, check_integer
 from fastnmf._data import Source, open_source
 from fastnmf._data.shared import shared
+from fastnmf._factorization import Factorization
 from fastnmf._models.catalogue import FUNCTIONS
 from fastnmf._parallel import run_all, warn_unconverged
 from fastnmf._progress import Progress
-from fastnmf._reading import Factorization
 from fastnmf._result import Fit
-from fastnmf._starts import draw_seeds
+from fastnmf._seeds import draw_seeds
 from fastnmf._typing import Array, Seed
 
 

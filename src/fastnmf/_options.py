@@ -7,7 +7,8 @@ from typing import Any, TypedDict, TypeVar
 from fastnmf._checks import check_choice, check_integer, check_number
 from fastnmf._model import Model
 from fastnmf._result import Fit
-from fastnmf._starts import NAMED_STARTS, draw_entropy
+from fastnmf._seeds import draw_entropy
+from fastnmf._starts import NAMED_STARTS
 from fastnmf._typing import Seed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -70,7 +71,8 @@ mask : array_like of bool, optional
 missing : sparse matrix, optional
     The missing positions, as its nonzero entries: a mask without an m x n array.
 random_state : int, Generator or RandomState, optional
-    The same seed gives the same bits on one machine, at any thread count.
+    The same seed gives the same bits on one machine, at any thread count. On a cluster, the
+    number of threads sets the blocks, and so the rounding.
 n_threads : int, optional
     By default ``OMP_NUM_THREADS``, else the number of physical cores.
 progress : bool, optional

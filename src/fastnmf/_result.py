@@ -9,9 +9,9 @@ import numpy as np
 
 from fastnmf import _archive
 from fastnmf._data import Data, open_source
+from fastnmf._factorization import Factorization
 from fastnmf._labels import positions
 from fastnmf._model import Model
-from fastnmf._reading import Factorization
 from fastnmf._threads import use_threads
 from fastnmf._typing import Array, FilePath
 

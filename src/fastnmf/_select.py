@@ -14,8 +14,8 @@ from fastnmf._data import Source, open_source
 from fastnmf._models.nsnmf import nsnmf
 from fastnmf._parallel import run_all, warn_unconverged
 from fastnmf._progress import Progress
+from fastnmf._seeds import draw_seeds
 from fastnmf._solvers import kl, kl_encoding
-from fastnmf._starts import draw_seeds
 from fastnmf._threads import use_threads
 from fastnmf._typing import Array, Seed
 from fastnmf.metrics import sparseness

@@ -1,35 +1,17 @@
 """Starting points, in X's internal units and with a row for each component."""
 
-import os
 from typing import Any
 
 import numpy as np
 
-from fastnmf._checks import check_entries, check_integer, check_matrix, check_shape
+from fastnmf._checks import check_entries, check_matrix, check_shape
 from fastnmf._data import Data
 from fastnmf._model import Model
 from fastnmf._solvers.snpa import snpa
 from fastnmf._solvers.svd import leading_svd
-from fastnmf._typing import Array, Factors, Seed
+from fastnmf._typing import Array, Factors
 
 NAMED_STARTS = ("random", "nndsvd", "snpa")
-
-
-def draw_entropy(random_state: Seed) -> int:
-    """Reduce any kind of seed to one integer, from which each run's generator is made."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**63, dtype=np.uint64))
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**63))
-    if random_state is None:
-        return int.from_bytes(os.urandom(8))
-    return check_integer("random_state", random_state, 0)
-
-
-def draw_seeds(random_state: Seed, count: int) -> list[int]:
-    """Return a seed for each of several fits."""
-    seeds = np.random.SeedSequence(draw_entropy(random_state)).generate_state(count, np.uint64)
-    return [int(seed) for seed in seeds]
 
 
 def random_start(X: Data, rank: int, entropy: int, run: int) -> Factors:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnmf._checks import check_entries, check_integer, check_matrix, check_number
-from fastnmf._starts import draw_entropy
+from fastnmf._seeds import draw_entropy
 from fastnmf._typing import Array, Seed
 
 __all__ = ["Dataset", "make_counts", "make_scene", "make_square", "make_swimmer"]

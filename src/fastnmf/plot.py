@@ -11,8 +11,8 @@ from fastnmf._consensus import Consensus
 from fastnmf._data.containers import labelled
 from fastnmf._data.inputs import read_entries
 from fastnmf._extras import require
+from fastnmf._factorization import Factorization
 from fastnmf._labels import positions
-from fastnmf._reading import Factorization, support
 from fastnmf._result import Fit
 from fastnmf._select import Selection
 from fastnmf._threads import use_threads
@@ -170,7 +170,7 @@ def consensus_matrix(result: Consensus, *, ax: Any = None) -> Any:
     matplotlib.image.AxesImage
     """
     ax, chosen = _axes(ax), _agreement.sample(len(result.labels))
-    shares = support(result.votes[:, chosen], result.labels[chosen])
+    shares = _agreement.support(result.votes[:, chosen], result.labels[chosen])
     chosen = chosen[np.lexsort((-shares, result.labels[chosen]))]
     image = ax.imshow(result.matrix(chosen), cmap="Blues", vmin=0, vmax=1)
     for axis in (ax.xaxis, ax.yaxis):

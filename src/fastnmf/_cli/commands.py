@@ -12,16 +12,18 @@ import numpy as np
 
 import fastnmf
 from fastnmf import plot
+from fastnmf._agreement import support
 from fastnmf._checks import EntryError
 from fastnmf._cli.folder import Folder
 from fastnmf._cli.parser import READING
 from fastnmf._extras import require
+from fastnmf._factorization import Factorization
 from fastnmf._labels import Matrix, is_instance
 from fastnmf._models.catalogue import FUNCTIONS
-from fastnmf._reading import Factorization, support
 from fastnmf._typing import Array
 
 _FACTOR_FILES = ["W.csv", "H.csv", "top_features.csv", "components.png"]
+_LONGEST_LINE = 2000  # columns: past this, the lines of H merge into one block of colour
 
 
 def fit(path: str, rank: int, model: str = "nsnmf", **options: Any) -> None:
@@ -132,7 +134,9 @@ def _write_factors(folder: Folder, result: Factorization, matrix: Matrix) -> Non
     top = top + 1 if result.row_labels is None else top
     folder.table("top_features.csv", components, top.astype(str).tolist())
     if result.image_shape:
-        panels = partial(plot.profiles, result), partial(plot.abundance_maps, result)
+        panels = [partial(plot.profiles, result), partial(plot.abundance_maps, result)]
     else:
-        panels = partial(plot.heatmap, result, matrix), partial(plot.time_courses, result)
+        panels = [partial(plot.heatmap, result, matrix)]
+        if len(columns) <= _LONGEST_LINE:
+            panels.append(partial(plot.time_courses, result))
     folder.figure("components.png", *panels)

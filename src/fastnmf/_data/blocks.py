@@ -123,8 +123,7 @@ def prepare(stored: Any, row: Band, column: Band, dtype: np.dtype[Any]) -> Data 
             source = source.take(row.picks, column.picks)
         return source.store()
     except EntryError as error:
-        name, i, j, value = error.args
-        return EntryError(name, int(np.r_[row.places][i]), int(np.r_[column.places][j]), value)
+        return error.moved(np.r_[row.stored], np.r_[column.stored])
 
 
 class Blocks(Data):

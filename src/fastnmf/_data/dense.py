@@ -7,7 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from fastnmf import _kernels
-from fastnmf._checks import check_entries, check_mask, check_matrix, check_shape, check_size
+from fastnmf._checks import (
+    EntryError,
+    check_entries,
+    check_mask,
+    check_matrix,
+    check_shape,
+    check_size,
+)
 from fastnmf._data.base import (
     MISSING,
     ColumnWork,
@@ -29,6 +36,8 @@ _BLOCK_BYTES = 2**22  # a block of columns that stays in cache from one pass to 
 class DenseSource(Source):
     """An array, a masked array, or anything that NumPy makes an array of."""
 
+    _places: list[Array] | None = None  # of the rows and the columns, in the X they were taken from
+
     def __init__(self, X: Any, mask: Any, missing: Any) -> None:
         self._matrix = check_matrix("X", X)
         self.shape, self.n_stored = self._matrix.shape, self._matrix.size
@@ -45,7 +54,10 @@ class DenseSource(Source):
 
     def store(self, *, draft: bool = False) -> Data:
         draft &= working_dtype(self._matrix.dtype) == np.float64
-        return Dense(self._matrix, self._observed, draft)
+        try:
+            return Dense(self._matrix, self._observed, draft)
+        except EntryError as error:
+            raise (error.moved(*self._places) if self._places else error) from None
 
     def take(self, rows: Array | None, columns: Array | None) -> Self:
         def part(A: Array) -> Array:
@@ -53,7 +65,10 @@ class DenseSource(Source):
             return A if rows is None else A.take(rows, axis=0)
 
         observed = None if self._observed is None else part(self._observed)
-        return type(self)(part(self._matrix), observed, None)
+        taken = type(self)(part(self._matrix), observed, None)
+        places = zip(self._places or map(np.arange, self.shape), (rows, columns), strict=True)
+        taken._places = [old if new is None else old[new] for old, new in places]
+        return taken
 
 
 class Dense(Data):

@@ -104,7 +104,8 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self
         """
         # On a copy, so that a fit that fails leaves the last one whole.
-        matrix = copy(self)._transposed(X, reset=True)
+        checked = copy(self)
+        matrix = checked._transposed(X, reset=True)
         rank, init = self._start(matrix.X.shape, W, H)
         seed = check_random_state(None) if self.random_state is None else self.random_state
         with _in_our_terms(), _loop.without_warning():
@@ -120,8 +121,8 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 progress=bool(self.verbose),
                 **self._model_keywords(),
             )
-        self._keep(fit, matrix)
-        validate_data(self, X, skip_check_array=True)
+        checked._keep(fit, matrix)
+        self.__dict__ = checked.__dict__
         if not fit.converged and self.tol != 0:
             message = f"{type(self).__name__} has not converged in {fit.n_iter} iterations"
             warnings.warn(f"{message}: raise max_iter", ConvergenceWarning, stacklevel=2)

@@ -140,11 +140,6 @@ class Factorization:
         return {"rank": self.rank}
 
 
-def support(votes: Array, labels: Array) -> Array:
-    """Return the share of runs that put each column in its cluster."""
-    return np.asarray((votes == labels).mean(axis=0))
-
-
 def _shares(A: Array, axis: int) -> Array:
     sums = A.sum(axis=axis, keepdims=True, dtype=np.float64)
     return np.asarray(A / np.where(sums > 0, sums, 1))
