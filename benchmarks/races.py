@@ -193,7 +193,7 @@ def estimator(case):
 
 
 def transform(case):
-    """The peer gets the iterations that it needs to come within 0.5% of our loss."""
+    """The peer gets the iterations that it needs to come within 0.5% of our loss, up to a limit."""
     p = Problem(case)
     fit = p.fit(max_iter=30, random_state=0)
     ours = partial(fit.transform, p.X, n_threads=case.threads)
@@ -205,7 +205,8 @@ def transform(case):
         peer = sklearn(p.floats, W, fit.H, True, solver="mu", beta_loss=1)
     else:
         peer = sklearn(p.floats, W, fit.H, True)
-    count = p.count_to(p.loss(fit.W, ours()), lambda count: (fit.W, peer(count)[1]), 300)
+    most = np.clip(10 / race({name: partial(peer, 5)}, 1)[name], 10, 300)  # about two seconds
+    count = p.count_to(p.loss(fit.W, ours()), lambda count: (fit.W, peer(count)[1]), most)
     return timed(ours, f"{name}, {count} iterations", partial(peer, count))
 
 

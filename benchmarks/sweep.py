@@ -45,6 +45,10 @@ class Case:
     def matrix(self):
         if self.density < 1:
             X = inputs.sparse_counts(self.shape, self.rank, self.density, self.seed)
+            if (
+                self.model == "nmfsc"
+            ):  # the peer would meet its sparseness with weight on empty rows
+                X = X.tocsr()[X.sum(axis=1) > 0]
             return X.asformat(self.layout).astype(self.dtype)
         X = inputs.counts(self.shape, self.rank, self.seed)
         X[~X.any(axis=1), 0] = X[0, ~X.any(axis=0)] = 1  # or the plain loops would divide 0 by 0

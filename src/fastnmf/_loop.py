@@ -20,8 +20,9 @@ from fastnmf._starts import given_start, named_start
 from fastnmf._threads import use_threads
 from fastnmf._typing import Factors
 
-# In stored entries x rank. Smaller fits spend their time in calls, which float32 does not shorten.
-_DRAFT_FROM = 5e5
+# An iteration costs about rank + 3 for each stored entry.
+_DRAFT_FROM = 2e5  # of that: smaller fits spend their time in calls, which float32 does not shorten
+_DRAFT_COST = 150  # of storing and checking X twice, for each entry
 
 _warns = ContextVar("warns", default=True)
 
@@ -57,7 +58,8 @@ def fit(model: Model, X: Any, rank: int, options: Options) -> Fit:
     settings = Settings(model, rank, options)
     source = open_source(X, options.get("mask"), options.get("missing"))
     model.check_mask(source.masked)
-    is_long = settings.max_iter > 3 * Solver.window and source.n_stored * rank >= _DRAFT_FROM
+    cost = settings.rank + 3
+    is_long = cost * source.n_stored >= _DRAFT_FROM and cost * (settings.max_iter - 1) > _DRAFT_COST
     with ExitStack() as stack:
         n_threads = stack.enter_context(use_threads(options.get("n_threads")))
         loop = stack.enter_context(closing(_Loop(model, source, settings)))
@@ -130,7 +132,7 @@ class _Loop:
         return run
 
     def finish(self, run: Run) -> None:
-        """Carry a draft's run on in full precision, for at least one window."""
+        """Carry a draft's run on in full precision, for at least one step."""
         draft_unit = self.X.unit
         del self.X, self.whole
         self.X = self.whole = self.source.store()
@@ -150,7 +152,7 @@ class _Loop:
         X, callback, tol = self.X, self.settings.callback, self.settings.tol
         last = self.settings.max_iter
         if X.is_draft:
-            last, tol = (last - 1) // solver.window * solver.window, max(tol, 1e-6)
+            last, tol = last - 1, max(tol, 1e-6)
         while run.iterations[-1] < last and not (run.converged or run.cut_short):
             steps = min(solver.window, last - run.iterations[-1])
             for _ in range(steps):
