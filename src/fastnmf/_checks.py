@@ -132,6 +132,8 @@ def is_invalid(values: Array) -> Array:
 
 def check_entries(name: str, array: Array, observed: Array | None = None) -> None:
     """Raise EntryError for the first invalid entry, in the order of rows."""
+    if array.min() >= 0 and array.max() < np.inf:
+        return
     step = max(1, 2**20 // array.shape[1])
     for start in range(0, len(array), step):
         invalid = is_invalid(array[start : start + step])

@@ -27,7 +27,7 @@ class Run:
     def result(self, model: Model, source: Source, X: Data, kept: Data, *, ordered: bool) -> Fit:
         """Return the fit, in the caller's units. It takes over `factors`."""
         Wt, H = self.factors
-        outliers = np.flatnonzero(~kept.keep if isinstance(kept, Without) else [])
+        outliers = np.flatnonzero(~kept.keep) if isinstance(kept, Without) else np.empty(0, np.intp)
         if len(outliers):
             H[:, outliers] = model.encode(X, Wt, H)[:, outliers]
         error = None if len(outliers) else self.error

@@ -61,7 +61,8 @@ def given_start(X: Data, rank: int, init: Any, model: Model) -> Factors:
         check_shape(f"init's {name}", factor.shape, shape)
         check_entries(f"init's {name}", factor)
         factors.append(np.array(factor.T if name == "W0" else factor, np.float64, order="C"))
-    if len({(w.sum(), w[0], h.sum(), h[0]) for w, h in zip(*factors, strict=True)}) < rank:
+    marks = [mark.tolist() for factor in factors for mark in (factor.sum(axis=1), factor[:, 0])]
+    if len(set(zip(*marks, strict=True))) < rank:
         # Equal components would stay equal for ever.
         factors[0] *= np.random.default_rng(0).uniform(0.8, 1.2, factors[0].shape)
     bare, scaled = factors if model.units_in == "H" else factors[::-1]

@@ -96,8 +96,9 @@ class LeastSquares(Solver):
 
     def revive(self) -> None:
         """Point each dead component at what is left of a badly fitted column. Its H stays 0."""
-        dead = np.flatnonzero(~(self.Wt.any(axis=1) & self.H.any(axis=1)))
-        if len(dead):
+        is_alive = self.Wt.any(axis=1) & self.H.any(axis=1)
+        if not is_alive.all():
+            dead = np.flatnonzero(~is_alive)
             worst = self.worst_columns(len(dead))
             left = np.maximum(self.X.columns(worst) - self.H[:, worst].T @ self.Wt, 0)
             self.Wt[dead] = self.W_ahead[dead] = left
@@ -106,10 +107,12 @@ class LeastSquares(Solver):
     def factors(self) -> Factors:
         """Return the best point, with columns of W of unit length."""
         Wt, H = self.best_Wt.copy(), self.best_H.copy()
-        H *= lengths(Wt)[:, None].astype(H.dtype)
-        if (dead := ~Wt.any(axis=1)).any():  # any direction will do
-            Wt[dead] = self.X.T.column_sums > 0
-        Wt /= np.maximum(lengths(Wt), 1e-30)[:, None].astype(H.dtype)
+        norms = lengths(Wt)
+        H *= norms[:, None].astype(H.dtype)
+        if not norms.all():  # any direction will do
+            Wt[norms == 0] = self.X.T.column_sums > 0
+            norms = lengths(Wt)
+        Wt /= np.maximum(norms, 1e-30)[:, None].astype(H.dtype)
         return Wt, H
 
 

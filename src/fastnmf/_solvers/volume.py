@@ -25,6 +25,10 @@ def volume(Wt: Array, delta: float) -> tuple[float, Array]:
     return float(np.log(values).sum()), vectors / values @ vectors.T
 
 
+def _norm(A: Array) -> float:
+    return math.sqrt(np.vdot(A, A))
+
+
 def encode(X: Data, Wt: Array, H: Array, constraint: str | None) -> Array:
     """Overwrite H, the start, with the best encoding of each column."""
     X.over_columns(partial(_encode, np.asarray(Wt, np.float64), constraint), H)
@@ -102,9 +106,9 @@ class MinVol(Solver):
         A, Wt = self.HHt + mu * self.Q, Y.copy()
         _kernels.load("quadratic", np.float64).solve(Wt, A, self.C)
         move = Wt - Y
-        pull, push = A @ move, mu * np.linalg.norm(self.Q @ Y)
-        self.gradient = float(np.linalg.norm(pull) / push) if push else math.inf
-        if np.linalg.norm(move) <= 45 * self.eps * np.linalg.norm(Y):
+        pull, push = A @ move, mu * _norm(self.Q @ Y)
+        self.gradient = _norm(pull) / push if push else math.inf
+        if _norm(move) <= 45 * self.eps * _norm(Y):
             self.gradient = 0
         self.run_length = 0 if np.vdot(pull, Wt - self.Wt) < 0 else self.run_length
         self.evaluate(np.maximum(Wt + momentum(self.run_length) * (Wt - self.Wt), 0))
