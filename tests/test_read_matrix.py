@@ -190,6 +190,18 @@ def test_sums_are_left_out(read, text):
     assert (matrix.row_labels.tolist(), matrix.column_labels.tolist()) == ([*"xyz"], [*"abc"])
 
 
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        (",A,B,All\nA,1,9,2\nB,7,3,1\nAll,0,2,1\n", (3, 3)),
+        ("gene,ALL,AML\nx,10.01,10.05\ny,7.02,7.01\n", (2, 2)),
+        ('a,b,"c\n"\n5,2,3\n1,4,2\n', (2, 3)),
+    ],
+)
+def test_data_that_resembles_a_margin_or_a_gap_is_kept(read, text, shape):
+    assert read(text).X.shape == shape
+
+
 def test_a_total_that_is_no_sum(read):
     assert read(CLEAN + "total,1,0,2\nALL,50,50,50").X.shape == (5, 3)
     with pytest.raises(ValueError, match="'Total' looks like a total"):
@@ -240,6 +252,8 @@ def test_10x(tmp_path):
         assert (matrix.X.toarray().tolist(), matrix.row_labels.tolist()) == ([row], [name])
     with pytest.raises(ValueError, match="key='Gene Expression' or key='Antibody Capture'"):
         read_matrix(tmp_path, key="Peaks")
+    (tmp_path / "s1_features.tsv").write_text("E1\tA\tprotein_coding\nE2\tB\tlncRNA\n")
+    assert read_matrix(tmp_path).X.shape == (2, 3)
     (tmp_path / "s1_barcodes.tsv").write_text("A\nC\n")
     with pytest.raises(ValueError, match="has 2 lines"):
         read_matrix(tmp_path)

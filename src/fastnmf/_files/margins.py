@@ -22,9 +22,17 @@ _ROUNDING = 0.01
 
 def find_margins(X: Array, rows: list[str], columns: list[str]) -> tuple[list[int], list[int]]:
     """Return the indices of the rows, and of the columns, to leave out."""
-    if rows[-1:] == columns[-1:] == ["All"]:  # pandas' margins, which may also be means
+    if rows[-1:] == columns[-1:] == ["All"] and _is_margin(X) and _is_margin(X.T):
         return [len(rows) - 1], [len(columns) - 1]
     return _find(X, rows, "row"), _find(X.T, columns, "column")
+
+
+def _is_margin(X: Array) -> bool:
+    """Say whether the last row could be pandas' sum or mean of the others."""
+    last, others = X[-1], X[:-1]
+    low, high = (f.reduce(others, initial=np.nan) for f in (np.fmin, np.fmax))
+    is_outside = (last < low * (1 - _ROUNDING)) | (last > high * (1 + _ROUNDING))
+    return not is_outside.any() or np.allclose(last, np.nansum(others, axis=0), _ROUNDING, 0)
 
 
 def _find(X: Array, names: list[str], kind: str) -> list[int]:
@@ -36,7 +44,7 @@ def _find(X: Array, names: list[str], kind: str) -> list[int]:
     for i in sorted(suspects.difference(found), reverse=True):
         seen = ~np.isnan(X[i])
         total, others = X[i, seen], np.delete(X, [i, *found], axis=0)[:, seen]
-        if not (len(others) and total.any()):
+        if len(others) < (1 if names[i] in _TOTALS else 2) or not total.any():
             continue
         parts = np.nansum(others, axis=0)
         sums = parts, parts + np.nansum(X[found][:, seen], axis=0)

@@ -79,6 +79,8 @@ def read_10x(path: Path, encoding: str, key: str | None) -> Matrix:
     is_typed = features.name.removesuffix(".gz").endswith("features.tsv")
     types = [row[2] if is_typed and row[2:] else _GENES for row in fields]
     present = list(dict.fromkeys(types))
+    if key is None and not any(name.endswith((_GENES, "Capture", "Peaks")) for name in present):
+        return Matrix(X, rows, columns)  # that column holds something else, such as biotypes
     if key is None:
         key = present[0] if len(present) == 1 else _GENES
     if key not in present:
