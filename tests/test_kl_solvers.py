@@ -138,6 +138,17 @@ def test_a_float32_draft_ends_as_well_as_float64_alone(monkeypatch):
     assert drafted.objective == pytest.approx(fastnmf.nsnmf(X, 5, random_state=0).objective, 1e-3)
 
 
+@pytest.mark.parametrize("options", [{}, {"max_iter": 50, "tol": 0}])
+@pytest.mark.parametrize("seed", range(4))
+def test_zeros_and_small_columns_outlast_a_draft_and_a_restart(options, seed, rng):
+    X = rng.poisson(20 * rng.gamma(0.3, 1, (200, 8)) @ rng.gamma(0.3, 1, (8, 400))).astype(float)
+    X[:, :20] *= np.logspace(-30, -8, 20)
+    fit = fastnmf.nsnmf(X, 8, random_state=seed, **options)
+    for result in fit, fastnmf.nsnmf(X, 8, init=fit, max_iter=2, tol=0):
+        assert np.mean(result.H[:, 20:] == 0) > 0.4
+        np.testing.assert_allclose(result.reconstruct().sum(axis=0), X.sum(axis=0), rtol=0.01)
+
+
 def test_restarts_side_by_side_run_to_their_end():
     fit = fastnmf.nsnmf(counts(400, 350), 5, n_init=2, max_iter=3000, tol=0, n_threads=2)
     assert fit.n_iter == 3000

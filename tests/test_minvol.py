@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from helpers import assert_close
 from reference import least_squares as reference
 
@@ -130,6 +131,15 @@ def test_a_few_outliers_do_not_shape_the_basis(model, kind, scene, rng):
     assert relative_error(fit.W, clean.W, match=True) < 1e-3
     assert_close(fit.H, fit.transform(X), 1e-7)
     assert relative_error(model(X, 4, robust=False).W, clean.W, match=True) > 0.1
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_close_fit_to_sparse_float32_reports_its_error(model, rng):
+    X = rng.random((12, 4)) @ rng.dirichlet(4 * [0.3], 20000).T + 0.01 * rng.random((12, 20000))
+    X = X.astype(np.float32)
+    fit = model(scipy.sparse.csr_array(X), 4)
+    error = relative_error(fit.reconstruct(), X) ** 2
+    assert 1 - fit.explained_variance == pytest.approx(error, rel=0.03)
 
 
 def test_lone_pure_columns_are_not_outliers(rng):

@@ -141,6 +141,10 @@ class _Loop:
         H *= change
         solver = self.model.start(self.X, Wt, H)
         solver.losses += [loss * change**self.model.degree for loss in run.monitored[-2:-1]]
+        if not run.cut_short:  # or the draft, which cannot hold the smallest columns, may stay best
+            solver.step()
+            run.iterations[-1] += 1
+            self.progress.advance(1)
         now = solver.check()
         earlier = [loss * change**self.model.degree for loss in run.losses[:-1]]
         # Rounding alone may have put the draft's last losses under this one.

@@ -113,7 +113,8 @@ class Data(ABC):
     def needs_explicit_error(self, error: float, size: float) -> bool:
         """Say whether an error, taken as `size` plus `gram_error`, lost digits that `loss` has."""
         eps = float(np.finfo(self.dtype).eps)
-        return self.loss_precision < eps and error < 1e8 * eps * size
+        share = 1e8 * eps if self.loss_precision < eps else min(1e8 * eps, 0.1)
+        return error < share * size
 
     def product(self, Wt: Array) -> Array:
         """Return Wt X, with 0 for a missing entry."""

@@ -40,6 +40,18 @@ def unsmooth(B: Array, theta: float) -> Array:
     return H
 
 
+def _lift_zeros(factor: Array, *, keep: bool = False) -> None:
+    """Raise the zeros, which multiplication could never leave. `keep` spares the lone ones."""
+    if factor.all():
+        return
+    means, is_dead = factor.mean(axis=0), ~factor.any(axis=1)
+    levels = np.where(means > 0, means, means.mean() or 1)
+    np.copyto(factor, 1e-6 * levels, where=means == 0 if keep else factor == 0)
+    if is_dead.any():  # a whole component must be large enough to move, and unlike any other
+        rng = np.random.default_rng(0)
+        factor[is_dead] = levels * rng.uniform(0.05, 0.15, factor[is_dead].shape)
+
+
 def _loss(Wt: Array, alpha: float, X: Data, B: Array) -> Sums:
     return (X.loss("kl", Wt, B) + (alpha and alpha * B.sum(dtype=float)),)
 
@@ -48,22 +60,16 @@ class KLSolver(Solver):
     """What the KL solvers share. SNMF's `alpha` adds alpha sum(H) to the loss."""
 
     hold = True  # whether H and B are touched only through `over_columns`
-    normalises_start = False
+    steps_in_b = False  # such steps need a normalised W, and can leave a zero of H if theta > 0
 
     def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
         super().__init__(X, Wt, H)
         self.theta, self.alpha = theta, alpha
-        for factor in (Wt, H):  # multiplication could never leave a zero
-            if not factor.all():
-                level, is_dead = factor.mean() or 1, ~factor.any(axis=1)
-                factor[factor == 0] = 1e-6 * level
-                # A whole component must be large enough to move, and unlike any other.
-                factor[is_dead] = level * np.random.default_rng(0).uniform(
-                    0.05, 0.15, factor[is_dead].shape
-                )
+        _lift_zeros(Wt)
+        _lift_zeros(H, keep=theta > 0 and self.steps_in_b)
         if X.masked:  # nothing would shrink a row that is wholly missing
             Wt[:, X.T.column_sums == 0] *= 1e-16
-        if self.normalises_start:
+        if self.steps_in_b:
             mass = Wt.sum(axis=1, keepdims=True)
             H *= mass
             Wt /= mass
@@ -200,7 +206,7 @@ class Accelerated(Multiplicative):
     a check that finds it higher restarts the momentum, and the best point checked is kept.
     """
 
-    normalises_start = True
+    steps_in_b = True
     plain_steps = 4  # long steps from a raw start more often end in a worse optimum
 
     def __init__(self, X: Data, Wt: Array, H: Array, theta: float, alpha: float = 0) -> None:
