@@ -106,8 +106,8 @@ def find_layout(
     mark = decimal or _find_decimal([c for row in body for c in row[label_columns:]], delimiter)
     skip = (sample[1].line if header else line) - 1
     if not label_columns:  # empty rows at the top count too
-        top = line + "".join(first).count("\n") if header else skip_rows or 0
-        while skip > top and not lines[skip - 1].strip(delimiter + ' "\n'):
+        blank = delimiter + " \n"
+        while skip > (skip_rows or 0) and not lines[skip - 1].replace('""', "").strip(blank):
             skip -= 1
     names = first[label_columns:] if header else None
     return Layout(
