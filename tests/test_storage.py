@@ -30,7 +30,8 @@ def check(is_sparse, is_masked, X, rank, rng):
     for view, A, seen in [(data, X / data.unit, observed), (data.T, X.T / data.unit, observed.T)]:
         Wt, H = (rng.uniform(0.1, 1, (rank, length)).astype(X.dtype) for length in A.shape)
         Y, tolerance = Wt.T.astype(float) @ H, precision(X.dtype)
-        assert_close(view.product(Wt), Wt @ (A * seen).astype(float), tolerance)
+        for product in view.product, view.only_product:
+            assert_close(product(Wt), Wt @ (A * seen).astype(float), tolerance)
         chosen = rng.integers(A.shape[1], size=3)
         assert np.array_equal(view.columns(chosen), (A * seen).T[chosen])
         A = np.where(seen, A, Y)
@@ -125,6 +126,16 @@ def test_the_thread_count_changes_no_bit(dtype, rng):
             ]
         results.add(b"".join(array.tobytes() for array in passes))
     assert len(results) == 1
+
+
+def test_a_product_in_chunks_of_sparse_rows(dtype, rng):
+    X = matrix(rng, (2000, 37), dtype)
+    data, Wt = open_source(scipy.sparse.csr_array(X)).store(), rng.random((19, 2000), dtype)
+    with use_threads(1):
+        alone = data.only_product(Wt)
+    assert_close(alone * data.unit, Wt.astype(float) @ X, precision(dtype))
+    with use_threads(3):
+        assert np.array_equal(data.only_product(Wt), alone)
 
 
 def test_kernels_refuse_arrays_of_the_wrong_shape_or_type(dtype):

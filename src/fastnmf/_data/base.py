@@ -120,6 +120,10 @@ class Data(ABC):
         """Return Wt X, with 0 for a missing entry."""
         return self.entry_product("value", *self._no_model, Wt)
 
+    def only_product(self, Wt: Array) -> Array:
+        """Do as `product` does, for a caller that will make no other pass."""
+        return self.product(Wt)
+
     def columns(self, indices: Array) -> Array:
         """Return these columns, as rows, with 0 for a missing entry."""
         chooser = np.zeros((len(indices), self.shape[1]), self.dtype)

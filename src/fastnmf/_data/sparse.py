@@ -80,7 +80,8 @@ class Sparse(Data):
         values = matrix.data
         if draft:
             values = np.multiply(values, 1 / self.unit, out=np.empty(len(values), np.float32))
-        self._sides = {matrix.format == "csr": _side(matrix.indptr, matrix.indices, values)}
+        self._given_by_rows = matrix.format == "csr"
+        self._sides = {self._given_by_rows: _side(matrix.indptr, matrix.indices, values)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)  # an array in a message may not be aligned
@@ -115,6 +116,12 @@ class Sparse(Data):
 
     def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array) -> Array:
         product: Array = self._passes(len(weights)).product(entry, self._storage, Wt, H, weights)
+        return product
+
+    def only_product(self, Wt: Array) -> Array:
+        if self.masked or self.transposed == self._given_by_rows:
+            return self.product(Wt)
+        product: Array = self._passes(len(Wt)).transposed_product(self.T._storage, Wt)
         return product
 
     def columns(self, indices: Array) -> Array:

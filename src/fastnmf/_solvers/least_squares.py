@@ -139,7 +139,7 @@ def encode(X: Data, Wt: Array, terms: Terms) -> Array:
 
 def _solve(Wt: Array, terms: Terms, X: Data, H: Array) -> Sums:
     """Find the zeros by coordinate descent, which is cheap, and then solve exactly."""
-    G, P = _with_terms(gram(Wt), X.product(Wt), terms)
+    G, P = _with_terms(gram(Wt), X.only_product(Wt), terms)
     _kernels.load("hals", H.dtype).descend(H, H.copy(), G, P, len(Wt) // 2 + 3, 0)
     if len(Wt) <= 256:  # past this, a vector of factorisations no longer fits in cache
         exact, G, P = (np.asarray(array, np.float64) for array in (H, G, P))

@@ -36,14 +36,17 @@ def encode(X: Data, Wt: Array, H: Array, constraint: str | None) -> Array:
 
 
 def _encode(Wt: Array, constraint: str | None, X: Data, H: Array) -> Sums:
-    P = np.asarray(X.product(np.asarray(Wt, X.dtype)), np.float64)
-    _kernels.load("quadratic", np.float64).solve(H, gram(Wt), P, constraint)
+    _solve(H, Wt, X.only_product(np.asarray(Wt, X.dtype)), constraint)
     return ()
+
+
+def _solve(H: Array, Wt: Array, P: Array, constraint: str | None) -> None:
+    _kernels.load("quadratic", np.float64).solve(H, gram(Wt), np.asarray(P, np.float64), constraint)
 
 
 def _sweep(Wt: Array, constraint: str, explicit: bool, X: Data, H: Array) -> Sums:
     """Solve H, and return H X', H H' and, if it is asked for, the explicit |X - W H|^2."""
-    _encode(Wt, constraint, X, H)
+    _solve(H, Wt, X.product(np.asarray(Wt, X.dtype)), constraint)
     if isinstance(X, Without):
         H[:, ~X.keep] = 0
     rounded = np.asarray(H, X.dtype)
