@@ -115,7 +115,7 @@ def select(
     (m, n), n_runs = source.shape, check_integer("n_runs", n_runs, 2)
     if m < _ROW_FOLDS or n < n_runs:
         raise ValueError(f"select needs {_ROW_FOLDS} rows and n_runs columns, but X is {m} x {n}")
-    source.store().close()  # so that a bad entry is named by its place in the whole of X
+    source.store().close()  # so that the first bad entry of X is named, before any fit starts
     split, *seeds = draw_seeds(random_state, n_runs + 1)
     pairs = list(itertools.product(ranks, thetas))
     jobs = [(*pair, (split, *fold, n_runs), options) for pair in pairs for fold in enumerate(seeds)]

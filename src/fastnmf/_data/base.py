@@ -142,7 +142,8 @@ class Data(ABC):
     def holding(self, Wt: Array, H: Array, free: Array) -> Self:
         """Return X for use while only the components `free` change, so it may store the rest of Y.
 
-        Calling this on the result moves on to other components, and ends that result's use.
+        The result serves `entry_product` alone. Calling this on it moves on to other components,
+        and ends its use.
         """
         return self
 

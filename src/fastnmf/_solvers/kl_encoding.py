@@ -59,8 +59,7 @@ def encode(
     for _ in range(150):
         X.over_columns(partial(_window, update, Wt, theta), B, last, step, longest)
         previous, losses = losses, X.column_losses("kl", Wt, B)
-        if terms:
-            losses += column_penalties(terms, B)
+        losses += column_penalties(terms, B)
         if alpha:
             losses += alpha * B.sum(axis=0) - X.column_sums * math.log1p(alpha)
         np.copyto(best, B, where=active & (losses <= least))

@@ -20,9 +20,7 @@ SWEEPS = 5  # over the components, for each product with X
 
 def descend(H: Array, ahead: Array, G: Array, P: Array, terms: Terms, beta: float) -> None:
     """Update H and `ahead`, its extrapolation, given G = W'W, P = W'X and a penalty's terms."""
-    if terms:
-        G, P = _with_terms(G, P, terms)
-    _kernels.load("hals", H.dtype).descend(H, ahead, G, P, SWEEPS, beta)
+    _kernels.load("hals", H.dtype).descend(H, ahead, *_with_terms(G, P, terms), SWEEPS, beta)
 
 
 def _with_terms(G: Array, P: Array, terms: Terms) -> Factors:

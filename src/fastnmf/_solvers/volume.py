@@ -46,11 +46,12 @@ def _solve(H: Array, Wt: Array, P: Array, constraint: str | None) -> None:
 
 def _sweep(Wt: Array, constraint: str, explicit: bool, X: Data, H: Array) -> Sums:
     """Solve H, and return H X', H H' and, if it is asked for, the explicit |X - W H|^2."""
-    _solve(H, Wt, X.product(np.asarray(Wt, X.dtype)), constraint)
+    rounded_Wt = np.asarray(Wt, X.dtype)
+    _solve(H, Wt, X.product(rounded_Wt), constraint)
     if isinstance(X, Without):
         H[:, ~X.keep] = 0
     rounded = np.asarray(H, X.dtype)
-    error = X.loss("squared", np.asarray(Wt, X.dtype), rounded) if explicit else 0.0
+    error = X.loss("squared", rounded_Wt, rounded) if explicit else 0.0
     return np.asarray(X.T.product(rounded), np.float64), gram(H), error
 
 
