@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, wait
 
 import fastnmf
 from benchmarks.compare.harness import in_new_process, note, report
-from fastnmf._progress import Progress
+from fastnmf._base.progress import Progress
 
 RANK = 20
 

@@ -4,14 +4,12 @@ import importlib
 from types import ModuleType
 
 from fastnmf import datasets, metrics, plot
-from fastnmf._config import __version__, show_config
-from fastnmf._consensus import Consensus, consensus
-from fastnmf._factorization import Bicluster
+from fastnmf._base.labels import Matrix
 from fastnmf._files import read_matrix
-from fastnmf._labels import Matrix
-from fastnmf._load import load
-from fastnmf._loop import ConvergenceWarning
+from fastnmf._fitting.loop import ConvergenceWarning
+from fastnmf._kernels.config import __version__, show_config
 from fastnmf._models.lnmf import lnmf
+from fastnmf._models.load import load
 from fastnmf._models.minvol import minvol, sqrt_minvol
 from fastnmf._models.nmf import nmf
 from fastnmf._models.nmfsc import nmfsc
@@ -19,9 +17,11 @@ from fastnmf._models.nnsc import nnsc
 from fastnmf._models.nsnmf import nsnmf
 from fastnmf._models.snmf import snmf
 from fastnmf._models.snpa import snpa
-from fastnmf._result import Fit
-from fastnmf._select import Selection, select
-from fastnmf._simplex import project_simplex
+from fastnmf._results.factorization import Bicluster
+from fastnmf._results.fit import Fit
+from fastnmf._steps.simplex import project_simplex
+from fastnmf._workflow.consensus import Consensus, consensus
+from fastnmf._workflow.select import Selection, select
 from fastnmf.metrics import sparseness
 
 __all__ = [

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnmf._checks import check_entries, check_integer, check_matrix, check_number
-from fastnmf._seeds import draw_entropy
-from fastnmf._typing import Array, Seed
+from fastnmf._base.checks import check_entries, check_integer, check_matrix, check_number
+from fastnmf._base.seeds import draw_entropy
+from fastnmf._base.typing import Array, Seed
 
 __all__ = ["Dataset", "make_counts", "make_scene", "make_square", "make_swimmer"]
 

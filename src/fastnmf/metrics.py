@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._checks import check_flag, check_integer, check_matrix, check_shape
-from fastnmf._typing import Array
+from fastnmf._base.checks import check_flag, check_integer, check_matrix, check_shape
+from fastnmf._base.typing import Array
 
 __all__ = ["match_components", "relative_error", "sparseness", "spectral_angles"]
 

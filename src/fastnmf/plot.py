@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf import _agreement
-from fastnmf._checks import check_shape
-from fastnmf._consensus import Consensus
+from fastnmf._base.checks import check_shape
+from fastnmf._base.extras import require
+from fastnmf._base.labels import positions
+from fastnmf._base.typing import Array
 from fastnmf._data.containers import labelled
 from fastnmf._data.inputs import read_entries
-from fastnmf._extras import require
-from fastnmf._factorization import Factorization
-from fastnmf._labels import positions
-from fastnmf._result import Fit
-from fastnmf._select import Selection
-from fastnmf._threads import use_threads
-from fastnmf._typing import Array
+from fastnmf._kernels.threads import use_threads
+from fastnmf._results.factorization import Factorization
+from fastnmf._results.fit import Fit
+from fastnmf._workflow import agreement
+from fastnmf._workflow.consensus import Consensus
+from fastnmf._workflow.select import Selection
 
 __all__ = [
     "abundance_maps",
@@ -169,8 +169,8 @@ def consensus_matrix(result: Consensus, *, ax: Any = None) -> Any:
     -------
     matplotlib.image.AxesImage
     """
-    ax, chosen = _axes(ax), _agreement.sample(len(result.labels))
-    shares = _agreement.support(result.votes[:, chosen], result.labels[chosen])
+    ax, chosen = _axes(ax), agreement.sample(len(result.labels))
+    shares = agreement.support(result.votes[:, chosen], result.labels[chosen])
     chosen = chosen[np.lexsort((-shares, result.labels[chosen]))]
     image = ax.imshow(result.matrix(chosen), cmap="Blues", vmin=0, vmax=1)
     for axis in (ax.xaxis, ax.yaxis):

@@ -12,15 +12,15 @@ import numpy as np
 
 import fastnmf
 from fastnmf import plot
-from fastnmf._agreement import support
-from fastnmf._checks import EntryError
+from fastnmf._base.checks import EntryError
+from fastnmf._base.extras import require
+from fastnmf._base.labels import Matrix, is_instance
+from fastnmf._base.typing import Array
 from fastnmf._cli.folder import Folder
 from fastnmf._cli.parser import READING
-from fastnmf._extras import require
-from fastnmf._factorization import Factorization
-from fastnmf._labels import Matrix, is_instance
-from fastnmf._models.catalogue import FUNCTIONS
-from fastnmf._typing import Array
+from fastnmf._models.registry import FUNCTIONS
+from fastnmf._results.factorization import Factorization
+from fastnmf._workflow.agreement import support
 
 _FACTOR_FILES = ["W.csv", "H.csv", "top_features.csv", "components.png"]
 _LONGEST_LINE = 2000  # columns: past this, the lines of H merge into one block of colour

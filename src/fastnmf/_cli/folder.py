@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from fastnmf._extras import require
-from fastnmf._typing import Array
+from fastnmf._base.extras import require
+from fastnmf._base.typing import Array
 
 # What a spreadsheet would run as a formula. A plain negative number is not one.
 _FORMULA = re.compile(r"(?![+-][\d.]+$)\s*[=+\-@]")

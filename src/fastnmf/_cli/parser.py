@@ -3,8 +3,8 @@
 import argparse
 from typing import Any, NoReturn, TypeAlias
 
-from fastnmf._config import __version__
-from fastnmf._models.catalogue import FUNCTIONS
+from fastnmf._kernels.config import __version__
+from fastnmf._models.registry import FUNCTIONS
 
 Options: TypeAlias = dict[str, tuple[Any, str]]  # keyword: (type or choices, help)
 

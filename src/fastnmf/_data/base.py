@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from fastnmf._typing import Array, Factors
+from fastnmf._base.typing import Array, Factors
 
 Loss: TypeAlias = Literal["kl", "squared"]
 Sums: TypeAlias = tuple[Any, ...]

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from fastnmf._checks import EntryError, check_layout, check_size
+from fastnmf._base.checks import EntryError, check_layout, check_size
+from fastnmf._base.typing import Array
 from fastnmf._data.base import ColumnWork, Data, Loss, Sums, working_dtype
 from fastnmf._data.memory import in_memory
 from fastnmf._data.source import Source
-from fastnmf._typing import Array
 
 Cell: TypeAlias = tuple[int, int]
 Arguments: TypeAlias = dict[Cell, tuple[Any, ...]]

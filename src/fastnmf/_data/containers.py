@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._extras import require
-from fastnmf._labels import Matrix, as_labels, is_instance
+from fastnmf._base.extras import require
+from fastnmf._base.labels import Matrix, as_labels, is_instance
 
 
 def labelled(X: Any) -> Matrix:

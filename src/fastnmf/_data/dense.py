@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastnmf import _kernels
-from fastnmf._checks import (
+from fastnmf._base.checks import (
     EntryError,
     check_entries,
     check_mask,
@@ -15,6 +15,7 @@ from fastnmf._checks import (
     check_shape,
     check_size,
 )
+from fastnmf._base.typing import Array
 from fastnmf._data.base import (
     MISSING,
     ColumnWork,
@@ -27,7 +28,6 @@ from fastnmf._data.base import (
     working_dtype,
 )
 from fastnmf._data.source import Source
-from fastnmf._typing import Array
 
 _CHUNK = 2**17  # entries converted at a time, so that no second copy of X exists
 _BLOCK_BYTES = 2**22  # a block of columns that stays in cache from one pass to the next

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._checks import is_invalid
+from fastnmf._base.checks import is_invalid
+from fastnmf._base.extras import require
+from fastnmf._base.labels import Matrix, as_labels, in_order, is_instance
+from fastnmf._base.typing import Array
 from fastnmf._data.containers import labelled
 from fastnmf._data.memory import in_memory, is_sparse
 from fastnmf._data.source import Source
 from fastnmf._data.streamed import StreamedSource
-from fastnmf._extras import require
-from fastnmf._labels import Matrix, as_labels, in_order, is_instance
-from fastnmf._typing import Array
 
 _LARGE_MAP = 2**25  # entries of a memory map, past which it is not copied whole
 

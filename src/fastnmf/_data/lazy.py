@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._checks import check_layout
+from fastnmf._base.checks import check_layout
+from fastnmf._base.extras import require
 from fastnmf._data.blocks import (
     Arguments,
     Band,
@@ -20,8 +21,7 @@ from fastnmf._data.blocks import (
     prepare,
 )
 from fastnmf._data.memory import is_sparse
-from fastnmf._extras import require
-from fastnmf._threads import current_threads, use_threads
+from fastnmf._kernels.threads import current_threads, use_threads
 
 _BLOCK = 2**23  # entries: enough work to hide a local task's cost
 _REMOTE_BLOCK = 2**26

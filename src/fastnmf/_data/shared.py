@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from fastnmf._base.typing import Array
 from fastnmf._data.base import Data
 from fastnmf._data.source import Source
-from fastnmf._typing import Array
 
 _MOST_SHARED = 2**24  # entries: the draft and the full copy stay together, which takes more memory
 

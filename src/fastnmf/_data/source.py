@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 
+from fastnmf._base.labels import Matrix
+from fastnmf._base.typing import Array
 from fastnmf._data.base import Data
-from fastnmf._labels import Matrix
-from fastnmf._typing import Array
 
 
 class Source(ABC):

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from fastnmf import _kernels
-from fastnmf._checks import (
+from fastnmf._base.checks import (
     EntryError,
     check_layout,
     check_mask,
@@ -17,9 +17,9 @@ from fastnmf._checks import (
     check_size,
     is_invalid,
 )
+from fastnmf._base.typing import Array
 from fastnmf._data.base import MISSING, Data, Loss, draft_unit, unit_for, working_dtype
 from fastnmf._data.source import Source
-from fastnmf._typing import Array
 
 Side = tuple[Array, ...]  # starts, indices and values
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fastnmf._checks import check_layout
+from fastnmf._base.checks import check_layout
 from fastnmf._data.blocks import (
     Arguments,
     Band,

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from fastnmf._base.typing import Array
 from fastnmf._data.base import ColumnWork, Data, Loss, Sums
-from fastnmf._typing import Array
 
 
 class Without(Data):

@@ -8,10 +8,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from fastnmf._base.extras import require, sparse_arrays
+from fastnmf._base.labels import Matrix
 from fastnmf._data.containers import labelled, lazy_values
-from fastnmf._extras import require, sparse_arrays
 from fastnmf._files.sizes import check_declared
-from fastnmf._labels import Matrix
 
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
 

@@ -7,8 +7,8 @@ from itertools import takewhile
 
 import numpy as np
 
+from fastnmf._base.typing import Array
 from fastnmf._files.text import Row, filled, is_number, is_text, is_word, rows
-from fastnmf._typing import Array
 
 _SAMPLE_COLUMNS = 40
 # Headings of columns that name rows: by whole numbers, by places on an axis, or by a count.

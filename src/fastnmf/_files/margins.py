@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from fastnmf._typing import Array
+from fastnmf._base.typing import Array
 
 _HTSEQ = "__no_feature __ambiguous __too_low_aQual __not_aligned __alignment_not_unique"
 _STAR = "N_unmapped N_multimapping N_noFeature N_ambiguous"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fastnmf._extras import require, sparse_arrays
+from fastnmf._base.extras import require, sparse_arrays
+from fastnmf._base.labels import Matrix
+from fastnmf._base.typing import Array
 from fastnmf._files.sizes import check_declared
 from fastnmf._files.text import open_text
-from fastnmf._labels import Matrix
-from fastnmf._typing import Array
 
 _GENES = "Gene Expression"
 _HEAD = re.compile(rb"(\s*%.*)*\s*.*")  # the comments, and the line of sizes

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastnmf._checks import check_choice, check_flag, check_integer, check_layout
+from fastnmf._base.checks import check_choice, check_flag, check_integer, check_layout
+from fastnmf._base.labels import Matrix
 from fastnmf._files import arrays, market, table
-from fastnmf._labels import Matrix
 
 _TABLE = "delimiter decimal encoding skip_rows header label_columns empty"
 # Each format's reader, and the options that it takes.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fastnmf._checks import check_size
+from fastnmf._base.checks import check_size
 
 _MAX_PACKING = 1032  # the most by which deflate shrinks anything
 

@@ -12,13 +12,13 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from fastnmf._extras import require
+from fastnmf._base.extras import require
+from fastnmf._base.labels import Matrix
+from fastnmf._base.typing import Array
 from fastnmf._files.layout import Layout, find_delimiter, find_layout
 from fastnmf._files.margins import find_margins
 from fastnmf._files.sizes import check_declared
 from fastnmf._files.text import MISSING, filled, is_number, open_text, rows
-from fastnmf._labels import Matrix
-from fastnmf._typing import Array
 
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 2**16

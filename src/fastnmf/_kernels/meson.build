@@ -77,4 +77,4 @@ foreach name, recipe : modules
   )
 endforeach
 
-py.install_sources('__init__.py', subdir: 'fastnmf/_kernels')
+py.install_sources('__init__.py', 'config.py', 'threads.py', subdir: 'fastnmf/_kernels')

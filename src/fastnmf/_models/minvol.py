@@ -6,18 +6,18 @@ from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
-from fastnmf._checks import check_choice, check_flag, check_optional
+from fastnmf._base.checks import check_choice, check_flag, check_optional
+from fastnmf._base.typing import Array
 from fastnmf._data import Data
 from fastnmf._data.subset import Without
-from fastnmf._loop import fit
-from fastnmf._model import Model
-from fastnmf._options import Options, shared_options
-from fastnmf._result import Fit
-from fastnmf._solvers import volume
-from fastnmf._solvers.base import Solver
-from fastnmf._solvers.outliers import find_outliers
-from fastnmf._solvers.svd import leading_eigenvalues
-from fastnmf._typing import Array
+from fastnmf._fitting.loop import fit
+from fastnmf._fitting.options import Options, shared_options
+from fastnmf._models.base import Model
+from fastnmf._results.fit import Fit
+from fastnmf._steps import volume
+from fastnmf._steps.base import Solver
+from fastnmf._steps.outliers import find_outliers
+from fastnmf._steps.svd import leading_eigenvalues
 
 Constraint = Literal["sum<=1", "sum=1"]
 CONSTRAINTS = ("sum<=1", "sum=1")

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from fastnmf._checks import check_number
+from fastnmf._base.checks import check_number
+from fastnmf._base.typing import Array
 from fastnmf._data import Data
-from fastnmf._loop import fit
-from fastnmf._model import Model
-from fastnmf._options import Options, shared_options
-from fastnmf._result import Fit
-from fastnmf._solvers import sparseness
-from fastnmf._solvers.base import Solver
-from fastnmf._typing import Array
+from fastnmf._fitting.loop import fit
+from fastnmf._fitting.options import Options, shared_options
+from fastnmf._models.base import Model
+from fastnmf._results.fit import Fit
+from fastnmf._steps import sparseness
+from fastnmf._steps.base import Solver
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self, Unpack
 
-from fastnmf._checks import check_optional
+from fastnmf._base.checks import check_optional
+from fastnmf._base.typing import Array
 from fastnmf._data import Data
-from fastnmf._loop import fit
-from fastnmf._model import Model
-from fastnmf._options import Options, shared_options
-from fastnmf._result import Fit
-from fastnmf._solvers import least_squares
-from fastnmf._solvers.base import Solver
-from fastnmf._solvers.penalty import Penalty
-from fastnmf._typing import Array
+from fastnmf._fitting.loop import fit
+from fastnmf._fitting.options import Options, shared_options
+from fastnmf._models.base import Model
+from fastnmf._results.fit import Fit
+from fastnmf._steps import least_squares
+from fastnmf._steps.base import Solver
+from fastnmf._steps.penalty import Penalty
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._checks import check_choice, check_integer
+from fastnmf._base.checks import check_choice, check_integer
 from fastnmf._data import open_source
+from fastnmf._fitting.run import Run
+from fastnmf._kernels.threads import use_threads
 from fastnmf._models.minvol import CONSTRAINTS, Constraint, Mixture
-from fastnmf._result import Fit
-from fastnmf._run import Run
-from fastnmf._solvers import snpa as solver
-from fastnmf._threads import use_threads
+from fastnmf._results.fit import Fit
+from fastnmf._steps import snpa as solver
 
 
 @dataclass(frozen=True)

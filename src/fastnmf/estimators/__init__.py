@@ -1,6 +1,6 @@
 """The models as scikit-learn transformers. Here X is samples x features."""
 
-from fastnmf._extras import require
+from fastnmf._base.extras import require
 
 require("sklearn")
 

@@ -13,14 +13,14 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
-from fastnmf import _loop
-from fastnmf._checks import EntryError, check_choice, check_entries, check_matrix, check_shape
+from fastnmf._base.checks import EntryError, check_choice, check_entries, check_matrix, check_shape
+from fastnmf._base.labels import Matrix, is_instance
+from fastnmf._base.typing import Array, Seed
 from fastnmf._data.containers import labelled
 from fastnmf._data.memory import is_sparse
-from fastnmf._labels import Matrix, is_instance
-from fastnmf._result import Fit
-from fastnmf._starts import NAMED_STARTS
-from fastnmf._typing import Array, Seed
+from fastnmf._fitting import loop
+from fastnmf._fitting.starts import NAMED_STARTS
+from fastnmf._results.fit import Fit
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ _RENAMED = {
 _KEYWORDS = {ours: theirs for theirs, ours in _RENAMED.items()}
 
 
-class ConvergenceWarning(_loop.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
+class ConvergenceWarning(loop.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
     """A fit reached `max_iter`. A filter for fastnmf's warning or scikit-learn's catches it."""
 
 
@@ -108,7 +108,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         matrix = checked._transposed(X, reset=True)
         rank, init = self._start(matrix.X.shape, W, H)
         seed = check_random_state(None) if self.random_state is None else self.random_state
-        with _in_our_terms(), _loop.without_warning():
+        with _in_our_terms(), loop.without_warning():
             fit = type(self)._function(
                 matrix,
                 rank,

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._checks import check_choice, check_flag
+from fastnmf._base.checks import check_choice, check_flag
+from fastnmf._base.labels import Matrix
 from fastnmf._data import open_source
-from fastnmf._labels import Matrix
+from fastnmf._fitting.starts import NAMED_STARTS
+from fastnmf._kernels.threads import use_threads
 from fastnmf._models.nmf import nmf
-from fastnmf._result import Fit
-from fastnmf._starts import NAMED_STARTS
-from fastnmf._threads import use_threads
+from fastnmf._results.fit import Fit
 from fastnmf.estimators._base import BaseNMF, estimator
 
 _LOSSES = {"frobenius": "frobenius", 2: "frobenius", "kullback-leibler": "kl", 1: "kl"}

@@ -1,0 +1,1 @@
+"""Checks, labels, seeds, progress and optional imports: what every layer uses."""

@@ -1,0 +1,1 @@
+"""A fit, reading it, and its file."""

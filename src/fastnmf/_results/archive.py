@@ -1,0 +1,53 @@
+"""The saved form of a fit: one .npz of plain arrays, with a JSON header. docs/results.md has it."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastnmf._base.typing import Array, FilePath
+
+VERSION = 1
+
+
+def write(path: FilePath, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Replace `path` whole, or leave it as it was."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
+    text = json.dumps({"format": "fastnmf", "version": VERSION, **header})
+    unfinished = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with unfinished.open("xb") as file:
+            np.savez(file, header=np.array(text), **arrays)  # type: ignore[arg-type]
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            unfinished.chmod(target.stat().st_mode)
+        unfinished.replace(target)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def read(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the header and the arrays."""
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                header = json.loads(str(archive["header"])) if "header" in archive else {}
+                is_fit = header.pop("format", None) == "fastnmf"
+                version = int(header.pop("version")) if is_fit else 0
+                arrays = dict(archive) if version == VERSION else {}
+        except Exception as error:  # damage surfaces as a dozen kinds, from zipfile to json
+            raise ValueError(f"{path} is damaged, or is not a saved fit: {error}") from error
+    if not is_fit:
+        raise ValueError(f"{path} is not a saved fit: it has no fastnmf header")
+    if version != VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, and this fastnmf reads {VERSION}: upgrade it"
+        )
+    del arrays["header"]
+    return header, arrays

@@ -1,1 +1,0 @@
-"""Solver steps: one iteration of each algorithm, written over the data layer."""

@@ -1,0 +1,1 @@
+"""One iteration of each algorithm: losses, rules, momentum and encoding."""

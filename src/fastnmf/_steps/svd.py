@@ -1,0 +1,41 @@
+"""The leading singular triplets of X, from products with it alone."""
+
+from functools import partial
+
+import numpy as np
+
+from fastnmf._base.typing import Array
+from fastnmf._data import Data
+from fastnmf._data.base import Sums
+
+
+def leading_svd(X: Data, count: int) -> tuple[Array, Array, Array]:
+    """Return U', s and V' for the `count` largest singular values."""
+    if X.shape[0] > X.shape[1]:
+        Vt, values, Ut = leading_svd(X.T, count)
+        return Ut, values, Vt
+    squares, Ut = _leading_eigenpairs(X, count)
+    values, Vt = np.sqrt(squares), X.product(Ut)
+    Vt /= np.where(values > 0, values, 1)[:, None]
+    return Ut, values, Vt
+
+
+def leading_eigenvalues(X: Data, count: int) -> Array:
+    """Return the `count` largest eigenvalues of X X', padded with zeros."""
+    squares = _leading_eigenpairs(X.T if X.shape[0] > X.shape[1] else X, count)[0]
+    return np.pad(squares.astype(np.float64), (0, count - len(squares)))
+
+
+def _leading_eigenpairs(X: Data, count: int) -> tuple[Array, Array]:
+    """Iterate on a subspace of the rows of a wide X, so that only the short side is factorised."""
+    m = X.shape[0]
+    image = np.random.default_rng(0).standard_normal((min(count + 8, m), m)).astype(X.dtype)
+    for _ in range(1 if len(image) == m else 5):
+        basis = np.ascontiguousarray(np.linalg.qr(image.T)[0].T)
+        (image,) = X.over_columns(partial(_times_gram, basis))
+    squares, rotation = np.linalg.eigh(image @ basis.T)
+    return np.maximum(squares[::-1][:count], 0), rotation.T[::-1][:count] @ basis
+
+
+def _times_gram(basis: Array, X: Data) -> Sums:
+    return (X.T.product(X.product(basis)),)

@@ -1,0 +1,1 @@
+"""Jobs that take many fits: choosing a rank, and consensus."""

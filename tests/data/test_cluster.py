@@ -1,0 +1,159 @@
+"""Fits on worker processes, on loopback."""
+
+import itertools
+import os
+import signal
+import time
+
+import dask.array as da
+import joblib
+import numpy as np
+import pytest
+import scipy.sparse
+import zarr
+from distributed import Client, LocalCluster, get_task_stream
+from helpers import MODELS, assert_close, counts
+from matplotlib.figure import Figure
+
+import fastnmf
+from fastnmf._cli import main
+
+X = counts(40, 300)
+MU = {"solver": "mu", "max_iter": 30, "tol": 0, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    # Even without a dashboard, the scheduler would listen on port 8787 of every interface.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    """A client, after whose use nothing may be left on the workers."""
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+        deadline = time.monotonic() + 20
+        while any(client.run(lambda dask_worker: len(dask_worker.data)).values()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+
+@pytest.mark.parametrize("chunks", [(-1, 75), (20, 150)])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_mu_equals_the_fit_in_memory(client, chunks, form):
+    fit, expected = (
+        fastnmf.nsnmf(A, 3, **MU) for A in (da.from_array(X, chunks).map_blocks(form), X)
+    )
+    assert_close(fit.W, expected.W, 1e-9)
+    assert_close(fit.H, expected.H, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [(fastnmf.nsnmf, {}), (fastnmf.nmf, {"loss": "frobenius"}), (fastnmf.sqrt_minvol, {})],
+)
+def test_other_solvers_reach_the_same_loss(client, model, options):
+    options |= {"max_iter": 20, "tol": 0, "random_state": 0}
+    fit, expected = (model(A, 3, **options) for A in (da.from_array(X, (-1, 150)), X))
+    assert fit.objective == pytest.approx(expected.objective)
+
+
+def test_blocks_are_made_once_and_an_iteration_is_one_round_trip(client):
+    def count_tasks(max_iter):
+        with get_task_stream() as stream:
+            fastnmf.nsnmf(da.from_array(X, (-1, 75)), 3, **MU | {"max_iter": max_iter})
+        names = [str(task["key"]) for task in stream.data]
+        return [
+            sum(name.startswith(kind) for name in names)
+            for kind in ("_prepare", ("_call", "_advance"))
+        ]
+
+    (made, calls), (made_again, more_calls) = count_tasks(2), count_tasks(7)
+    assert (made, made_again, more_calls - calls) == (4, 4, 4 * 5)
+
+
+def test_a_killed_worker_changes_nothing(client, monkeypatch):
+    checks = itertools.count(1)
+
+    def kill_one(*_):
+        if next(checks) == 2:  # H has been on the workers alone for 20 iterations
+            held = client.has_what()
+            victim = max(held, key=lambda worker: len(held[worker]))
+            os.kill(client.run(os.getpid)[victim], signal.SIGKILL)
+
+    lazy = da.from_array(X, (-1, 75))
+    expected = fastnmf.nsnmf(lazy, 3, **MU)
+    monkeypatch.setattr("fastnmf._base.progress.Progress.advance", kill_one)
+    assert np.array_equal(fastnmf.nsnmf(lazy, 3, **MU).H, expected.H)
+    assert next(checks) > 2
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "per-factor" not in name])
+def test_parts_held_on_the_workers_survive_callbacks_and_checkpoints(client, name, monkeypatch):
+    monkeypatch.setattr("fastnmf._data.blocks._LONGEST_HOLD", 7)
+    options = {"max_iter": 12, "tol": 0, "random_state": 0, "callback": lambda fit: None}
+    fit, expected = (MODELS[name](A, 2, **options) for A in (da.from_array(X, (-1, 150)), X))
+    assert_close(fit.reconstruct(), expected.reconstruct(), 1e-8)
+    assert_close(fit.history, expected.history, 1e-8)
+
+
+@pytest.mark.parametrize("event", [ValueError, KeyboardInterrupt])
+def test_nothing_stays_after_an_error(client, event, request):
+    def interrupt(fit):
+        raise KeyboardInterrupt
+
+    bad = np.where(np.eye(40, 300, 200), -1, X) if event is ValueError else X
+    with pytest.raises(event) as caught:
+        fastnmf.nsnmf(da.from_array(bad, (-1, 75)), 3, callback=interrupt)
+    assert event is KeyboardInterrupt or "X[0, 200]" in str(caught.value)
+    request.node.traceback_in_use = caught  # as in a notebook, its frames stay alive
+
+
+def test_runs_spread_through_joblib(client):
+    here = fastnmf.consensus(X, 3, 4, random_state=0), fastnmf.select(X, 2, 0, random_state=0)
+    with joblib.parallel_config("dask"), get_task_stream() as stream:
+        there = fastnmf.consensus(X, 3, 4, random_state=0), fastnmf.select(X, 2, 0, random_state=0)
+    assert np.array_equal(there[0].H, here[0].H)
+    assert np.array_equal(there[1].table, here[1].table)
+    assert any("_run" in str(task["key"]) for task in stream.data)
+
+
+def test_the_command_line_takes_a_store_and_a_scheduler(client, tmp_path):
+    zarr.save(tmp_path / "x.zarr", X)
+    line = f"fit {tmp_path}/x.zarr -r 3 -o {tmp_path} --seed 0 --solver mu --tol 0 --max-iter 30"
+    with get_task_stream(client) as stream:
+        assert main([*line.split(), "--scheduler", client.scheduler.address]) == 0
+    assert stream.data
+    assert_close(fastnmf.load(tmp_path / "fit.npz").W, fastnmf.nsnmf(X, 3, **MU).W, 1e-9)
+
+
+def test_the_command_line_does_not_ignore_a_scheduler(client, tmp_path, capsys):
+    np.save(tmp_path / "x.npy", X)
+    line = f"{tmp_path}/x.npy -r 2 -o {tmp_path} --scheduler {client.scheduler.address}"
+    assert main(["fit", *line.split()]) == 1
+    assert ".zarr" in capsys.readouterr().err
+    with get_task_stream(client) as stream:
+        assert main(["consensus", *line.split(), "--n-runs", "2"]) == 0
+    assert stream.data
+
+
+def test_blocks_stay_on_the_workers_during_a_fit(client):
+    """The client is found through the scheduler's __self__, which Dask does not promise."""
+    held = []
+
+    def look(fit):
+        held.append(sum(str(key).startswith("_prepare") for key in client.who_has()))
+
+    fastnmf.nsnmf(da.from_array(X, (-1, 75)), 3, callback=look, **MU)
+    assert held == [4, 4, 4]
+
+
+def test_a_heat_map_releases_its_blocks(client):
+    fit, ax = fastnmf.nsnmf(X, 3, **MU), Figure().subplots()
+    lazy, expected = (fastnmf.plot.heatmap(fit, A, ax=ax) for A in (da.from_array(X, (-1, 75)), X))
+    assert_close(lazy.get_array(), expected.get_array(), 1e-12)
