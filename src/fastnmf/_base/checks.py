@@ -109,7 +109,7 @@ class EntryError(ValueError):
     def __init__(self, name: str, row: int, column: int, value: float) -> None:
         super().__init__(name, row, column, value)
 
-    def moved(self, rows: Array, columns: Array) -> "EntryError":
+    def moved(self, rows: Array, columns: Array) -> EntryError:
         """Return the error for the whole matrix, of which these rows and columns were checked."""
         name, row, column, value = self.args
         return EntryError(name, int(rows[row]), int(columns[column]), value)

@@ -30,7 +30,7 @@ class Matrix:
     image_shape: tuple[int, int] | None = None
 
     @property
-    def T(self) -> "Matrix":
+    def T(self) -> Matrix:
         """The transpose."""
         return Matrix(self.X.T, self.column_labels, self.row_labels)
 

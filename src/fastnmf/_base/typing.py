@@ -1,12 +1,12 @@
 """Type aliases."""
 
 import os
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-FilePath: TypeAlias = str | os.PathLike[str]
-Factors: TypeAlias = tuple[Array, Array]
-Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
+type Array = NDArray[Any]
+type FilePath = str | os.PathLike[str]
+type Factors = tuple[Array, Array]
+type Seed = "int | np.random.Generator | np.random.RandomState | None"

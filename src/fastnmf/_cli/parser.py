@@ -1,12 +1,12 @@
 """The commands' options. One that is not given is not passed on, so defaults have one home."""
 
 import argparse
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from fastnmf._kernels.config import __version__
 from fastnmf._models.registry import FUNCTIONS
 
-Options: TypeAlias = dict[str, tuple[Any, str]]  # keyword: (type or choices, help)
+type Options = dict[str, tuple[Any, str]]  # keyword: (type or choices, help)
 
 
 def _truth(text: str) -> bool:

@@ -4,15 +4,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from fastnmf._base.typing import Array, Factors
 
-Loss: TypeAlias = Literal["kl", "squared"]
-Sums: TypeAlias = tuple[Any, ...]
-ColumnWork: TypeAlias = Callable[..., Sums]
+type Loss = Literal["kl", "squared"]
+type Sums = tuple[Any, ...]
+type ColumnWork = Callable[..., Sums]
 
 _COMPUTED = {"T", "column_sums", "total", "column_squares", "squared_norm", "_no_model", "_storage"}
 MISSING = -math.inf  # how a missing entry is stored

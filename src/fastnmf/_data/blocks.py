@@ -5,7 +5,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from fastnmf._data.base import ColumnWork, Data, Loss, Sums, working_dtype
 from fastnmf._data.memory import in_memory
 from fastnmf._data.source import Source
 
-Cell: TypeAlias = tuple[int, int]
-Arguments: TypeAlias = dict[Cell, tuple[Any, ...]]
-Results: TypeAlias = dict[Any, Any]
+type Cell = tuple[int, int]
+type Arguments = dict[Cell, tuple[Any, ...]]
+type Results = dict[Any, Any]
 
 _LONGEST_HOLD = 100  # calls, which is how many a lost worker's parts can take to make again
 
@@ -33,7 +33,7 @@ class Band(NamedTuple):
         """Return this band's columns of a factor."""
         return A[..., self.places] if self.picks is None else A.take(self.places, axis=-1)
 
-    def take(self, indices: Array) -> "Band":
+    def take(self, indices: Array) -> Band:
         """Return what is left of the band in X[indices]."""
         places = np.r_[self.places]
         kept = np.flatnonzero(np.isin(indices, places))

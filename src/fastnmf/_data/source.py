@@ -30,5 +30,5 @@ class Source(ABC):
         """Return X ready for the kernels. A draft is a float32 copy of float64 data."""
 
     @abstractmethod
-    def take(self, rows: Array | None, columns: Array | None) -> "Source":
+    def take(self, rows: Array | None, columns: Array | None) -> Source:
         """Return the rows and columns at these indices. None takes all."""

@@ -95,7 +95,7 @@ class _Loop:
         if hasattr(self, "whole"):
             self.whole.close()
 
-    def runs(self, n_threads: int) -> Generator[Run, None, None]:
+    def runs(self, n_threads: int) -> Generator[Run]:
         """Yield the finished runs, in order."""
         indices = range(self.settings.n_init)
         is_small = runs_side_by_side(self.source, self.settings.rank)

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 from fastnmf._base.checks import check_choice, check_integer, check_number
 from fastnmf._base.seeds import draw_entropy
@@ -10,8 +10,6 @@ from fastnmf._base.typing import Seed
 from fastnmf._fitting.starts import NAMED_STARTS
 from fastnmf._models.base import Model
 from fastnmf._results.fit import Fit
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Options(TypedDict, total=False):
@@ -82,7 +80,7 @@ callback : callable, optional
 """
 
 
-def shared_options(function: F) -> F:
+def shared_options[F: Callable[..., Any]](function: F) -> F:
     """Add the shared keywords to a model's docstring."""
     if function.__doc__:
         indent = "    " if "\n    Parameters" in function.__doc__ else ""  # Python 3.13 dedents

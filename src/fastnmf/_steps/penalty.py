@@ -1,12 +1,12 @@
 """L1 and L2 penalties that do not depend on how a component's scale is split."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from fastnmf._base.typing import Array, Factors
 
-Terms: TypeAlias = Factors | None  # see `Penalty.on_h`
+type Terms = Factors | None  # see `Penalty.on_h`
 
 
 class Penalty(NamedTuple):
@@ -21,7 +21,7 @@ class Penalty(NamedTuple):
     l2: float = 0
 
     @property
-    def T(self) -> "Penalty":
+    def T(self) -> Penalty:
         """The same penalty, for the transposed problem."""
         return Penalty(self.l1_h, self.l1_w, self.l2)
 

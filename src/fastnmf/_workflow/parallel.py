@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 from fastnmf._base.checks import check_integer
 from fastnmf._base.progress import Progress
@@ -11,10 +11,8 @@ from fastnmf._data import Source
 from fastnmf._fitting.loop import ConvergenceWarning, runs_side_by_side, without_warning
 from fastnmf._kernels.threads import use_threads
 
-T = TypeVar("T")
 
-
-def run_all(
+def run_all[T](
     task: Callable[..., T],
     source: Source,
     jobs: Sequence[tuple[Any, ...]],
@@ -51,7 +49,7 @@ def run_all(
             yield result
 
 
-def _run(task: Callable[..., T], *arguments: Any) -> T:
+def _run[T](task: Callable[..., T], *arguments: Any) -> T:
     with without_warning():  # there is one for all runs
         return task(*arguments)
 

@@ -50,7 +50,7 @@ class Selection:
     def __repr__(self) -> str:
         names = self.table.dtype.names or ()
         rows = [names, *([f"{value:.5g}" for value in row] for row in self.table)]
-        lines = ("  ".join(map(str.rjust, row, map(len, names))) for row in rows)
+        lines = ("  ".join(map(str.rjust, row, map(len, names), strict=False)) for row in rows)
         return "\n".join([f"<Selection: rank {self.rank}, theta {self.theta:g}>", *lines])
 
 

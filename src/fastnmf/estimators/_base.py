@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from sklearn import exceptions
@@ -22,7 +22,6 @@ from fastnmf._fitting import loop
 from fastnmf._fitting.starts import NAMED_STARTS
 from fastnmf._results.fit import Fit
 
-T = TypeVar("T")
 
 # The functions' W is scikit-learn's H, so no argument of ours is named after either letter.
 _RENAMED = {
@@ -261,7 +260,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
 
 @dataclass_transform(eq_default=False, kw_only_default=True)
-def estimator(cls: type[T]) -> type[T]:
+def estimator[T](cls: type[T]) -> type[T]:
     """Write the constructor from the annotated parameters, and add the shared documentation."""
     if cls.__doc__:
         shared = inspect.cleandoc(BaseNMF.__doc__ or "").partition("\n\n")[2]
