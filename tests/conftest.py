@@ -7,6 +7,8 @@ from helpers import using_build
 
 from fastnmf import _kernels
 
+NO_HDF5 = "needs HDF5, and h5py has no build for Python 3.15 yet"
+
 
 @pytest.fixture(params=_kernels.USABLE_BUILDS)
 def build(request):
@@ -23,6 +25,17 @@ def dtype(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(2006)
+
+
+@pytest.fixture(scope="session")
+def h5py():
+    return pytest.importorskip("h5py", reason=NO_HDF5)
+
+
+@pytest.fixture(scope="session")
+def anndata():
+    """The anndata module, which cannot be installed without h5py."""
+    return pytest.importorskip("anndata", reason=NO_HDF5)
 
 
 @pytest.fixture(scope="session")
