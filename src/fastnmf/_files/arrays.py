@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from fastnmf._base.extras import require, sparse_arrays
+from fastnmf._base.extras import require
 from fastnmf._base.labels import Matrix
 from fastnmf._data.containers import labelled, lazy_values
 from fastnmf._files.sizes import check_declared
@@ -66,7 +66,7 @@ def read_mat(path: Path, key: str | None, band_axis: int | None) -> Matrix:
         if key not in numeric:
             raise ValueError(f"the variable {key!r} is a {kind} array, not numbers")
         check_declared(path, shape, 0 if kind in ("sparse", "logical") else math.prod(shape))
-        X = io.loadmat(stream, variable_names=[key], **sparse_arrays())[key]
+        X = io.loadmat(stream, variable_names=[key], spmatrix=False)[key]
     return _finish(Matrix(X), band_axis)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastnmf._base.extras import require, sparse_arrays
+from fastnmf._base.extras import require
 from fastnmf._base.labels import Matrix
 from fastnmf._base.typing import Array
 from fastnmf._files.sizes import check_declared
@@ -40,7 +40,7 @@ def read_market(path: Path) -> Matrix:
     if field == "integer" and any(text.find(mark, body) > 0 for mark in (b".", b"e", b"E")):
         text = re.sub(rb"(?i)integer", b"real", text, count=1)
     return Matrix(
-        io.mmread(BytesIO(text) if isinstance(text, bytes) else str(path), **sparse_arrays())
+        io.mmread(BytesIO(text) if isinstance(text, bytes) else str(path), spmatrix=False)
     )
 
 
