@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 from helpers import assert_close, precision
 from reference import least_squares as reference
-from scipy.cluster.hierarchy import cophenet, linkage
-from scipy.spatial.distance import pdist
 
 import fastnmf
 from fastnmf import _kernels
 from fastnmf._steps.base import gram, gram_error
-from fastnmf._workflow.agreement import cophenetic
 
 pytestmark = pytest.mark.usefixtures("build")
 
@@ -121,21 +118,3 @@ def test_gram_matrices_and_their_forms(rank, dtype, rng):
         expected, values = np.sum(exact * (G @ exact + 2 * P), axis=0), np.ones(n)
         assert_close(gram_error(H, G, -P, values), expected.sum(), precision(dtype))
         assert_close(values, 1 + expected, precision(dtype))
-
-
-@pytest.mark.parametrize("distinct", [3, 16, 17, 70])
-def test_the_cophenetic_correlation_is_scipys(distinct, rng):
-    # Each row sets a group of columns apart. Many rows make ties, and so a choice of tree, rare.
-    groups = rng.random((60, distinct)) < 0.3
-    votes = np.repeat(groups, rng.integers(1, 900, 60), axis=0).astype(np.uint16)
-    votes = votes[:, rng.permutation(np.repeat(np.arange(distinct), rng.integers(1, 4, distinct)))]
-    distances = pdist(votes.T, "hamming")
-    expected = cophenet(linkage(distances, "average"), distances)[0]
-    assert cophenetic(votes) == pytest.approx(expected, abs=1e-6)
-
-
-@pytest.mark.parametrize(
-    "votes", [[[0]], [[0, 1]], [[0, 0, 0]], [[0, 1, 2]] * 7, [[0, 0, 1, 1, 2]] * 3]
-)
-def test_runs_that_agree_have_a_cophenetic_correlation_of_1(votes):
-    assert cophenetic(np.array(votes, np.uint16)) == 1

@@ -2,11 +2,14 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
+from fastnmf._base.cancel import cancelled_by
 from fastnmf._base.checks import check_integer
 from fastnmf._kernels import runtime
 
@@ -84,3 +87,24 @@ def use_threads(n_threads: int | None) -> Iterator[int]:
             _active_fits -= 1
             if _active_fits == 0:
                 _blas_limit.restore_original_limits()
+
+
+def run_side_by_side[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], n_workers: int
+) -> Generator[Result]:
+    """Yield ``function(item)`` for each item, in order, from workers with one kernel thread each.
+
+    After Ctrl-C, an error or `close`, each worker stops at its next `check_cancelled`.
+    """
+    abandoned = threading.Event()
+    context = copy_context()
+
+    def run(item: Item) -> Result:
+        with cancelled_by(abandoned), use_threads(1):
+            return function(item)
+
+    with ThreadPoolExecutor(n_workers) as pool:
+        try:
+            yield from pool.map(lambda item: context.copy().run(run, item), items)
+        finally:
+            abandoned.set()
