@@ -1,7 +1,7 @@
 project(
   'fastnmf', 'c',
   version: '0.1.0',
-  meson_version: '>=1.5',
+  meson_version: '>=1.13',
   default_options: ['buildtype=release', 'c_std=gnu17'],
 )
 

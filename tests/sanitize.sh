@@ -5,8 +5,8 @@ cd "$(dirname "$0")/.."
 
 venv=$(mktemp -d)
 trap 'rm -rf "$venv"' EXIT
-python3 -m venv "$venv"
-CC=gcc "$venv/bin/pip" install --quiet pytest . -Csetup-args=-Dchecked=true \
+"python$(<.python-version)" -m venv "$venv"
+CC=gcc "$venv/bin/pip" install --quiet ".[test]" -Csetup-args=-Dchecked=true \
   -Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false \
   -Csetup-args=-Doptimization=1
 

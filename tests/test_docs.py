@@ -15,13 +15,19 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     names = {}
-    for code in examples(page):
-        exec(compile(code, page.name, "exec"), names)
-    plt.close("all")
+    try:
+        for code in examples(page):
+            exec(compile(code, page.name, "exec"), names)
+    except ModuleNotFoundError as error:
+        if error.name in ("anndata", "h5py"):
+            request.getfixturevalue(error.name)  # which skips the rest of the page, and says why
+        raise
+    finally:
+        plt.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,14 +1,15 @@
 """Optional dependencies, imported on first use."""
 
 import importlib
+import sys
 from typing import Any
 
-import numpy as np
-
+# The extra of fastnmf that installs each package.
 _EXTRAS = {
     "anndata": "anndata",
     "dask": "dask",
     "distributed": "dask",
+    "h5py": "anndata",
     "matplotlib": "plot",
     "pandas": "pandas",
     "sklearn": "sklearn",
@@ -24,12 +25,15 @@ def require(module: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name not in (package, module):
             raise
-        message = f'this needs {package}: pip install "fastnmf[{_EXTRAS[package]}]"'
-        raise ModuleNotFoundError(message, name=package) from error
+        raise ModuleNotFoundError(_how_to_install(package), name=package) from error
 
 
-def sparse_arrays() -> dict[str, bool]:
-    """Return the keyword that asks scipy.io for sparse arrays, which it has had since 1.15."""
-    return (
-        {"spmatrix": False} if np.lib.NumpyVersion(require("scipy").__version__) >= "1.15.0" else {}
-    )
+def _how_to_install(package: str) -> str:
+    extra = _EXTRAS[package]
+    advice = f'this needs {package}: pip install "fastnmf[{extra}]"'
+    if extra == "anndata" and sys.version_info >= (3, 15):
+        advice += (
+            ". That needs Python 3.14, or an HDF5 library (such as Debian's libhdf5-dev) for pip"
+            " to compile h5py against, because h5py has no ready build for later Pythons"
+        )
+    return advice
