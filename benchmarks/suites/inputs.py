@@ -19,6 +19,8 @@ DENSE = {
 SPARSE = {"pbmc3k": ((13714, 2700), 10, 0.5), "reuters": ((18933, 8293), 30, 0.5)}
 DENSITY = {"pbmc3k": 0.06, "reuters": 0.0025}
 SETS = DENSE | SPARSE
+# With a named start and no tolerance, a fit is its iterations alone.
+TWENTY_ITERATIONS = {"init": "random", "max_iter": 20, "tol": 0, "random_state": 0}
 
 
 def real_path(name):

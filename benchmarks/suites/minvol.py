@@ -24,7 +24,7 @@ class Large:
         self.X = inputs.mixtures(200, 100000, 10)
 
     def fit(self):
-        fastnmf.sqrt_minvol(self.X, 10, max_iter=10, tol=0)
+        fastnmf.sqrt_minvol(self.X, 10, init="snpa", max_iter=10, tol=0)
 
     def time_fit(self):
         self.fit()

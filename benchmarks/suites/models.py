@@ -24,13 +24,31 @@ class Iterations:
 
     def setup(self, data, model):
         X, rank, _ = inputs.load(data)
-        self.fit = partial(MODELS[model], X, rank, max_iter=20, tol=0, random_state=0)
+        self.fit = partial(MODELS[model], X, rank, **inputs.TWENTY_ITERATIONS)
 
     def time_fit(self, data, model):
         self.fit()
 
     def track_loss(self, data, model):
         return self.fit().objective
+
+
+class FixedCost:
+    """What every call pays: on a matrix this small, the arithmetic takes no time."""
+
+    params = (list(MODELS),)
+    param_names = ("model",)
+
+    def setup(self, model):
+        self.X = inputs.counts((12, 8), 2) + 1
+        self.call = partial(MODELS[model], self.X, 2, init="random", max_iter=1, tol=0)
+        self.fit = self.call(random_state=0)
+
+    def time_one_iteration(self, model):
+        self.call(random_state=0)
+
+    def time_transform(self, model):
+        self.fit.transform(self.X)
 
 
 class Sparse:
@@ -48,7 +66,7 @@ class Masked:
     def setup(self):
         X, rank, _ = inputs.load("brain")
         mask = np.random.default_rng(0).random(X.shape) > 0.2
-        self.fit = partial(fastnmf.nsnmf, X, rank, mask=mask, max_iter=20, tol=0, random_state=0)
+        self.fit = partial(fastnmf.nsnmf, X, rank, mask=mask, **inputs.TWENTY_ITERATIONS)
 
     def time_fit(self):
         self.fit()

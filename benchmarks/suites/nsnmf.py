@@ -19,9 +19,7 @@ class Iterations:
         self.X, self.rank, self.theta = inputs.load(data, dtype)
 
     def time_fit(self, data, solver, dtype):
-        fastnmf.nsnmf(
-            self.X, self.rank, self.theta, solver=solver, max_iter=20, tol=0, random_state=0
-        )
+        fastnmf.nsnmf(self.X, self.rank, self.theta, solver=solver, **inputs.TWENTY_ITERATIONS)
 
 
 class DefaultCall:
@@ -46,7 +44,7 @@ class Large:
         self.X = np.random.default_rng(0).random((10000, 2000))
 
     def fit(self):
-        fastnmf.nsnmf(self.X, 20, solver="mu", max_iter=10, tol=0, random_state=0)
+        fastnmf.nsnmf(self.X, 20, solver="mu", init="random", max_iter=10, tol=0, random_state=0)
 
     def time_fit(self):
         self.fit()
