@@ -1,7 +1,8 @@
 """python -m benchmarks.sweep: every model and interface on inputs drawn from a seed, worst first.
 
-The target is the peer's loss after 20 to 200 iterations. Each side is timed for the whole call that
-comes within 0.5% of it. An instruction set has its own process, and holds for the peers too.
+The target is a peer's loss after 20 to 200 iterations. We and the fastest peer, in float32 if that
+is faster, are timed for the whole call that comes within 0.5% of it. An instruction set has its own
+process, and holds for the peers too, except nmf-rs, which has no such setting.
 """
 
 import argparse
@@ -16,10 +17,13 @@ import warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks import peers
 from benchmarks.races import INTERFACES, MODELS
 from benchmarks.suites import inputs
+from benchmarks.timing import NotReached
 from fastnmf import _kernels
 
+FLOOR = 2  # the least ratio that the project aims for, in every row
 BUILDS = [name for name in _kernels.USABLE_BUILDS if name != "baseline"] or ["baseline"]
 AVX2_PEERS = {
     "OPENBLAS_CORETYPE": "Haswell",
@@ -45,9 +49,7 @@ class Case:
     def matrix(self):
         if self.density < 1:
             X = inputs.sparse_counts(self.shape, self.rank, self.density, self.seed)
-            if (
-                self.model == "nmfsc"
-            ):  # the peer would meet its sparseness with weight on empty rows
+            if self.model == "nmfsc":  # the peer would meet its sparseness on empty rows
                 X = X.tocsr()[X.sum(axis=1) > 0]
             return X.asformat(self.layout).astype(self.dtype)
         X = inputs.counts(self.shape, self.rank, self.seed)
@@ -55,7 +57,7 @@ class Case:
         return np.asarray(X, self.dtype, self.layout)
 
     def __str__(self):
-        storage = self.layout + f" {self.density:.1%}" * (self.density < 1)
+        storage = f"{self.layout} {self.density:.1%}" if self.density < 1 else self.layout
         return (
             f"{self.model} | {self.interface} | {self.shape[0]}x{self.shape[1]}, rank {self.rank},"
             f" {self.dtype}, {storage} | {self.threads} x {self.build}"
@@ -97,12 +99,37 @@ def draw(seed, largest):
         yield Case(model, "function", shape, rank, "float64", "C", 1, 2, BUILDS[-1], seed)
 
 
+def measure(case):
+    """Return the case's row: its times, or else who missed the target."""
+    with threadpool_limits(case.threads):
+        try:
+            ours, name, peer = INTERFACES[case.interface].race(case)
+        except NotReached as miss:
+            return {"case": str(case), "miss": str(miss)}
+    return {"case": str(case), "seconds": ours, "peer": name, "ratio": peer / ours}
+
+
 def run_here(arguments):
     warnings.simplefilter("ignore")
     for case in draw(arguments.seed, arguments.largest):
         if case.build == _kernels.build and arguments.only in str(case):
-            with threadpool_limits(case.threads):
-                print(json.dumps([str(case), *INTERFACES[case.interface].race(case)]), flush=True)
+            print(json.dumps(measure(case)), flush=True)
+
+
+def print_table(rows):
+    misses = [row for row in rows if "miss" in row]
+    timed = sorted((row for row in rows if "miss" not in row), key=lambda row: row["ratio"])
+    print("| ratio | model | interface | input | on | ours, ms | peer |")
+    print("|---|---|---|---|---|---|---|")
+    for row in misses:
+        print(f"| none | {row['case']} | | {row['miss']} |")
+    for row in timed:
+        milliseconds = 1e3 * row["seconds"]
+        print(f"| {row['ratio']:.3g}x | {row['case']} | {milliseconds:.4g} | {row['peer']} |")
+    if ratios := [row["ratio"] for row in timed]:
+        under = sum(ratio < FLOOR for ratio in ratios)
+        print(f"\nOf {len(rows)} rows, {len(misses)} have no time and {under} are under {FLOOR}x.")
+        print(f"The median of the timed rows is {np.median(ratios):.3g}x.")
 
 
 def main():
@@ -120,10 +147,9 @@ def main():
         env = os.environ | {"FASTNMF_SIMD": build} | (AVX2_PEERS if build == "avx2" else {})
         output = subprocess.check_output([*command, f"--seed={arguments.seed}"], env=env, text=True)
         rows += map(json.loads, output.splitlines())
-    print(f"seed {arguments.seed}\n\n| ratio | model | interface | input | on | ours, ms | peer |")
-    print("|---|---|---|---|---|---|---|")
-    for case, ours, name, peer in sorted(rows, key=lambda row: row[3] / row[1]):
-        print(f"| {peer / ours:.3g}x | {case} | {1e3 * ours:.4g} | {name} |")
+    peers.say_which_are_absent()
+    print(f"seed {arguments.seed}\n")
+    print_table(rows)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def nnsc(X, W, H, alpha):
 
 def nmfsc(X, W, H, sparseness_w):
     """A multiplicative step in H, and a projected gradient step with backtracking in W."""
-    root = np.sqrt(len(W))
+    root = len(W) ** 0.5
 
     def project(Y):
         return sparse_rows(Y, root - sparseness_w * (root - 1))
@@ -43,14 +43,14 @@ def _descend(F, G, P, step, project):
 
 def _unit_rows(Y):
     Y = np.maximum(Y, 0)
-    return Y / np.maximum(np.linalg.norm(Y, axis=1, keepdims=True), 1e-100)
+    return Y / np.maximum(np.linalg.norm(Y, axis=1, keepdims=True), 1e-30)
 
 
 def sparse_rows(Y, l1):
     """Hoyer's projection on L2 norm 1 and this L1 norm, for all rows at once."""
     free = np.ones(Y.shape, bool)
     while True:
-        count = free.sum(axis=1, keepdims=True)
+        count = free.sum(axis=1, keepdims=True, dtype=Y.dtype)
         away = (Y - (Y * free).sum(axis=1, keepdims=True) / count) * free
         reach = np.sqrt(np.maximum(1 - l1**2 / count, 0) / (away * away).sum(axis=1, keepdims=True))
         V = l1 / count * free + reach * away

@@ -13,7 +13,7 @@ def project(Y):
 def fast_gradient(F, G, P, onto, steps, tol=0):
     """Nesterov's method on <F, G F> / 2 - <P, F>, restarted when it turns back."""
     rate = 1 / np.linalg.eigvalsh(G)[-1]
-    shrink, pull = np.eye(len(G)) - rate * G, rate * P
+    shrink, pull = np.eye(len(G), dtype=G.dtype) - rate * G, rate * P
     Y, k, first = F, 0, None
     for _ in range(steps):
         new = onto(shrink @ Y + pull)
@@ -28,8 +28,9 @@ def fast_gradient(F, G, P, onto, steps, tol=0):
 def minvol(X, W, H, lam, delta, root=False):
     """Ten projected fast-gradient steps on each block in turn. `root` is the square-root model."""
     size = (X * X).sum()
+    ridge = delta * np.eye(len(H), dtype=X.dtype)
     while True:
-        Q, G, P = np.linalg.inv(W.T @ W + delta * np.eye(len(H))), H @ H.T, H @ X.T
+        Q, G, P = np.linalg.inv(W.T @ W + ridge), H @ H.T, H @ X.T
         mu = 2 * lam * abs(size + np.vdot(W.T, G @ W.T - 2 * P)) ** 0.5 if root else lam
         W = fast_gradient(W.T, G + mu * Q, P, lambda Y: np.maximum(Y, 0), 10).T
         H = fast_gradient(H, W.T @ W, W.T @ X, project, 10)
@@ -44,7 +45,7 @@ def encode(X, W, steps):
 def snpa(X, rank):
     is_dense = isinstance(X, np.ndarray)
     norms = np.einsum("ij,ij->j", X, X) if is_dense else (X * X).sum(axis=0)
-    errors, indices, H = norms, [], np.zeros((0, X.shape[1]))
+    errors, indices, H = norms, [], np.zeros((0, X.shape[1]), X.dtype)
     for _ in range(rank):
         indices.append(errors.argmax())
         W = X[:, indices] if is_dense else X[:, indices].toarray()

@@ -5,6 +5,8 @@ import importlib
 import warnings
 
 import fastnmf
+from benchmarks import peers
+from benchmarks.suites import inputs
 
 GROUPS = ["nsnmf", "minvol", "models", "workflow", "estimators", "files", "blocks"]
 
@@ -15,6 +17,9 @@ def main():
     names = parser.parse_args().names
     warnings.simplefilter("ignore")  # the peers warn at max_iter
     fastnmf.show_config()
+    peers.say_which_are_absent()
+    generated = [name for name in inputs.SETS if not inputs.real_path(name)]
+    print(f"These sets are generated, not real: {', '.join(generated)}.")
     print("\n| work | ours, ms | peer | peer, ms | ratio | floor |\n|---|---|---|---|---|---|")
     for name in names:
         group, _, chosen = name.partition(".")

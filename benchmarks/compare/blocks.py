@@ -23,11 +23,13 @@ def per_iteration(X, **options):
     marks = []
 
     def mark(self, steps):
-        marks.append((time.perf_counter(), loopback_bytes()))
+        if steps:
+            marks.append((steps, time.perf_counter(), loopback_bytes()))
 
     with mock.patch.object(Progress, "advance", mark):  # a callback would fetch the factors
-        fastnmf.nsnmf(X, RANK, solver="mu", max_iter=30, tol=0, random_state=0, **options)
-    return np.subtract(marks[2], marks[0]) / 20
+        fastnmf.nsnmf(X, RANK, solver="mu", init="random", max_iter=30, tol=0, **options)
+    steps, seconds, sent = np.transpose(marks)  # set-up is over by the first mark
+    return np.array([np.ptp(seconds), np.ptp(sent)]) / steps[1:].sum()
 
 
 def dask_array_loop(X, W, H, theta=0.5):

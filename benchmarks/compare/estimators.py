@@ -5,15 +5,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from scipy.special import xlogy
 from sklearn import decomposition
 
 import fastnmf
-from benchmarks.compare.harness import note, race, report
+from benchmarks import losses
+from benchmarks.compare.harness import note, report
 from benchmarks.suites import inputs
+from benchmarks.timing import NotReached, count_to, near, race
 from fastnmf.estimators import NMF, NSNMF
 
-GAP, MOST_ITERATIONS = 0.005, 1000
+MOST_ITERATIONS = 1000
 
 
 def overhead():
@@ -42,43 +43,40 @@ def overhead():
         note(f"{name}, cbcl", f"{time / bare - 1:+.1%} on {1e3 * bare:.4g} (5% {verdict}); {added}")
 
 
-def loss(beta_loss, X, encoding, components):
-    """The loss from X's nonzero entries, so that neither side scores itself."""
-    if beta_loss == "frobenius":
-        squares = np.vdot(encoding.T @ encoding, components @ components.T)
-        return ((X * X).sum() + squares) / 2 - np.vdot(encoding, X @ components.T)
-    X = scipy.sparse.coo_array(X)
-    Y = sum(encoding[X.row, k] * components[k, X.col] for k in range(len(components)))
-    return xlogy(X.data, X.data / Y).sum() - X.sum() + encoding.sum(0) @ components.sum(1)
-
-
-def race_transform(name, beta_loss, peer_solver):
+def race_transform(name, beta_loss, peer_solver, objective):
     X, rank, _ = inputs.load(name)
-    X = X.T if scipy.sparse.issparse(X) else np.ascontiguousarray(X.T)
-    ours = NMF(rank, beta_loss=beta_loss, solver="accelerated", random_state=0).fit(X)
-    peer = decomposition.NMF(rank, beta_loss=beta_loss, solver=peer_solver, tol=0, max_iter=1)
-    peer.fit(X).components_ = np.ascontiguousarray(ours.components_)
-    our_loss = loss(beta_loss, X, ours.transform(X), ours.components_)
-    while True:  # the peer gets the fewest iterations, to within a quarter, that match our loss
-        peer_loss = loss(beta_loss, X, peer.transform(X), ours.components_)
-        if peer_loss <= (1 + GAP) * our_loss or peer.max_iter >= MOST_ITERATIONS:
-            break
-        peer.max_iter += max(1, peer.max_iter // 4)
-    short = "" if peer_loss <= (1 + GAP) * our_loss else f", never within {GAP:.1%}"
-    # With its own stopping rule too, which is what a script gets.
-    for settings, floor in ({}, 5), ({"tol": 1e-4, "max_iter": 200}, None):
-        peer.set_params(**settings)
-        times = race({"ours": partial(ours.transform, X), "peer": partial(peer.transform, X)})
-        peer_loss = loss(beta_loss, X, peer.transform(X), ours.components_)
-        work = f"transform, {beta_loss}, {name} (losses {our_loss:.6g} and {peer_loss:.6g})"
-        how = "defaults" if settings else f"{peer.max_iter} iterations{short}"
-        report(work, times["ours"], f"scikit-learn, {how}", times["peer"], floor)
+    samples = X.T if scipy.sparse.issparse(X) else np.ascontiguousarray(X.T)
+    ours = NMF(rank, beta_loss=beta_loss, solver="accelerated", random_state=0).fit(samples)
+    peer = decomposition.NMF(rank, beta_loss=beta_loss, solver=peer_solver, max_iter=1)
+    peer.fit(samples).components_ = np.ascontiguousarray(ours.components_)
+    loss = partial(objective, X)
+
+    def factors(model):
+        return ours.components_.T, model.transform(samples).T
+
+    def run_peer(count, tol=0):
+        return factors(peer.set_params(max_iter=count, tol=tol))
+
+    def compare(how, call, floor=None):
+        times = race({"ours": partial(factors, ours), "peer": call})
+        row = f"{work} (losses {our_loss:.6g} and {loss(*call()):.6g})"
+        report(row, times["ours"], f"scikit-learn, {how}", times["peer"], floor)
+
+    work = f"transform, {beta_loss}, {name}"
+    our_loss = loss(*factors(ours))
+    try:
+        count = count_to(near(our_loss), run_peer, loss, MOST_ITERATIONS, "scikit-learn")
+    except NotReached as miss:
+        note(work, miss)
+    else:
+        compare(f"{count} iterations", partial(run_peer, count), 5)
+    compare("defaults", partial(run_peer, 200, tol=1e-4))  # which is what a script gets
 
 
 def transform():
     for name in ("cbcl", "pbmc3k"):
-        race_transform(name, "frobenius", "cd")
-        race_transform(name, "kullback-leibler", "mu")
+        race_transform(name, "frobenius", "cd", losses.squares)
+        race_transform(name, "kullback-leibler", "mu", losses.divergence)
 
 
 CASES = [overhead, transform]

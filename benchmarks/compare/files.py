@@ -8,8 +8,9 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from benchmarks.compare.harness import note, race
-from fastnmf._files import read_matrix
+from benchmarks.compare.harness import note
+from benchmarks.timing import race
+from fastnmf import read_matrix
 
 
 def compare(name, write, bare, **options):

@@ -1,61 +1,42 @@
-"""Interleaved timing, and the table that it prints."""
+"""The rows of the table, and the measurements that several groups share."""
 
-import itertools
 import subprocess
 import sys
-import time
 from functools import partial
 
-
-def race(contestants, repeats=3):
-    """Return each callable's least time. They take turns, so that drift hits all alike."""
-    best = dict.fromkeys(contestants, float("inf"))
-    for _ in range(repeats):
-        for name, call in contestants.items():
-            time.sleep(0.15)  # the last contestant's idle threads are still spinning
-            for _ in range(5):  # a short call is repeated, or it would time the cores' waking
-                begin = time.perf_counter()
-                call()
-                best[name] = min(best[name], time.perf_counter() - begin)
-                if best[name] > 0.05:
-                    break
-    return best
+from benchmarks.peers import by_dtype
+from benchmarks.timing import NotReached, count_to, fastest, race
 
 
-def per_iteration(contestants, repeats=3):
-    """Time `call(count)` for each name's (call, count), and divide by the count."""
-    calls = {name: partial(call, count) for name, (call, count) in contestants.items()}
-    return {name: time / contestants[name][1] for name, time in race(calls, repeats).items()}
+def ours(model, X, rank, start, **options):
+    """Give a model the form of a peer: a function from a count of iterations to the factors."""
+
+    def run(count):
+        fit = model(X, rank, init=start, max_iter=count, tol=0, **options)
+        return fit.W, fit.H
+
+    return run
 
 
-def iterate(generator, *args, **kwargs):
-    """Turn a baseline into a function that runs `count` iterations and returns the last."""
-    return lambda count: next(itertools.islice(generator(*args, **kwargs), count - 1, None))
+def to_equal_loss(work, run, peers, target, loss, floor, most=1000):
+    """Race our whole call to the target against the fastest peer's, in a row for each dtype."""
+    for group in by_dtype(peers):
+        try:
+            count = count_to(target, run, loss, most)
+            name, peer_count = fastest(group, target, loss, most)
+        except NotReached as miss:
+            note(work, miss)
+            continue
+        times = race({"ours": partial(run, count), name: partial(group[name], peer_count)})
+        row = f"{work} ({count} and {peer_count} iterations)"
+        report(row, times["ours"], name, times[name], floor)
 
 
-def iterations_to(target, fit):
-    """The first checked iteration of `fit` whose objective is at most `target`, or its last."""
-    return int(fit.history_iter[min(sum(fit.history > target), len(fit.history) - 1)])
-
-
-def losses_of(generator, loss, count, every=10):
-    """Run a baseline for `count` iterations, and return its loss after each `every` of them."""
-    return [loss(*factors) for factors in itertools.islice(generator, every - 1, count, every)]
-
-
-def to_equal_loss(work, ours, peer_name, peer, peer_losses, floor, gap=0.005, every=10):
-    """Race to within `gap` of the peer's last loss. Both are functions of an iteration count."""
-    target = peer_losses[-1] + gap * abs(peer_losses[-1])
-    peer_count = every * (1 + next(i for i, loss in enumerate(peer_losses) if loss <= target))
-    fit = ours(max(300, peer_count // 2))
-    if fit.objective > target:
-        note(work, f"ended {fit.objective / peer_losses[-1] - 1:.1%} above the peer's loss")
-        return
-    count = max(1, iterations_to(target, fit))
-    sample = min(peer_count, 100)  # of the peer's iterations, which all cost alike
-    times = race({"ours": partial(ours, count), "peer": partial(peer, sample)})
-    work = f"{work} ({count} and {peer_count} iterations)"
-    report(work, times["ours"], peer_name, times["peer"] * peer_count / sample, floor)
+def report_fastest(work, ours, peer_times, floor):
+    """Report our time against the least of the peers', in a row for each dtype."""
+    for times in by_dtype(peer_times):
+        name = min(times, key=times.get)
+        report(work, ours, name, times[name], floor)
 
 
 def report(work, ours, peer_name, peer, floor=None):

@@ -5,17 +5,11 @@ from functools import partial
 import numpy as np
 
 import fastnmf
+from benchmarks import losses, peers
 from benchmarks.baselines import volume
-from benchmarks.compare.harness import (
-    extra_bytes,
-    iterate,
-    losses_of,
-    note,
-    race,
-    report,
-    to_equal_loss,
-)
+from benchmarks.compare.harness import extra_bytes, note, ours, report, to_equal_loss
 from benchmarks.suites import inputs
+from benchmarks.timing import near, race
 
 MODELS = fastnmf.snpa, fastnmf.minvol, fastnmf.sqrt_minvol
 
@@ -25,27 +19,25 @@ def scene(name):
     return X / X.max(), rank
 
 
+def whole_objective(X, W, H, lam, delta):
+    """MinVol's objective as the paper has it, with the constant."""
+    return losses.minvol(X, W, H, lam, delta) + lam * len(H) * np.log(delta)
+
+
 def solver():
+    """Our solver never leaves X's dtype, so the peer keeps it too."""
+    long_run, delta = 1500, 0.1
     for name in ("samson", "jasper"):
         X, rank = scene(name)
-        first = fastnmf.snpa(X, rank)
-        ours = partial(fastnmf.minvol, X, rank, init=first, lam_tilde=0.1, tol=0)
-        lam, size = ours(max_iter=1).params["lam"], np.vdot(X, X)
-
-        def loss(W, H, X=X, lam=lam, size=size):
-            error = size + np.vdot(H, W.T @ W @ H - 2 * W.T @ X)
-            return error + lam * np.linalg.slogdet(W.T @ W + 0.1 * np.eye(len(H)))[1]
-
-        arguments = X, first.W, first.H, lam, 0.1
-        to_equal_loss(
-            f"MinVol to a gap of 1e-6, {name}",
-            lambda count, ours=ours: ours(max_iter=count),
-            "NumPy",
-            iterate(volume.minvol, *arguments),
-            losses_of(volume.minvol(*arguments), loss, 1500),
-            25,
-            gap=1e-6,
-        )
+        corners = fastnmf.snpa(X, rank)
+        start = corners.W, corners.H
+        lam = fastnmf.minvol(X, rank, init=start, lam_tilde=0.1, max_iter=1, tol=0).params["lam"]
+        peer = peers.iterate(volume.minvol, X, *start, lam, delta)
+        loss = partial(whole_objective, X, lam=lam, delta=delta)
+        target = near(loss(*peer(long_run)), gap=1e-6)
+        run = ours(fastnmf.minvol, X, rank, start, lam=lam, delta=delta)
+        work = f"MinVol to a gap of 1e-6, {name}"
+        to_equal_loss(work, run, {"NumPy": peer}, target, loss, 25, long_run)
 
 
 def snpa():

@@ -3,109 +3,90 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import kl_div
-from sklearn.decomposition import non_negative_factorization
 
 import fastnmf
-from benchmarks.baselines import hoyer, kl
-from benchmarks.compare.harness import (
-    extra_bytes,
-    iterate,
-    iterations_to,
-    losses_of,
-    note,
-    per_iteration,
-    race,
-    report,
-    to_equal_loss,
-)
+from benchmarks import losses, peers
+from benchmarks.baselines import hoyer
+from benchmarks.compare.harness import extra_bytes, note, ours, report_fastest, to_equal_loss
 from benchmarks.suites import inputs
+from benchmarks.timing import near, per_iteration
 
-
-def ours(model, X, rank, start, **options):
-    return lambda count: model(X, rank, init=start, max_iter=count, tol=0, **options)
-
-
-def sklearn(X, start, count, **options):
-    W, H = (factor.copy() for factor in start)
-    return non_negative_factorization(X, W, H, init="custom", max_iter=count, tol=0, **options)[:2]
-
-
-def squared_error(X, W, H):
-    return (X * X).sum() + np.vdot(H, W.T @ W @ H - 2 * (W.T @ X))
+LONG_RUN = 1000  # the loss to equal is a peer's after this many iterations
 
 
 def sparse_kl():
-    for name, count in [("pbmc3k", 3), ("reuters", 10)]:
+    """Our "mu" never leaves X's dtype, so the peer keeps it too."""
+    for name, count in [("pbmc3k", 6), ("reuters", 12)]:
         X, rank, _ = inputs.load(name)
         start = inputs.start(X, rank)
-        peer = partial(sklearn, X.tocsr(), start, solver="mu", beta_loss=1)
-        times = per_iteration(
-            {"ours": (ours(fastnmf.nmf, X, rank, start, solver="mu"), 200), "peer": (peer, count)}
-        )
-        report(f"sparse KL iteration, {name}", times["ours"], "scikit-learn", times["peer"], 35)
+        runs = peers.sklearn_both_ways(X, *start, solver="mu", beta_loss=1)
+        contestants = {peer: (run, count) for peer, run in runs.items()}
+        contestants["ours"] = ours(fastnmf.nmf, X, rank, start, solver="mu"), 200
+        times = per_iteration(contestants)
+        our_time = times.pop("ours")
+        report_fastest(f"sparse KL iteration, {name}", our_time, times, 35)
+
+
+def against_mu():
+    def mu(X, W, H, theta):
+        return {'"mu"': ours(fastnmf.nsnmf, X, len(H), (W, H), theta=theta, solver="mu")}
+
+    for name in ("pbmc3k", "reuters"):
+        X, rank, _ = inputs.load(name)
+        start = inputs.start(X, rank)
         for theta in (0, 0.5):
-            slow, fast = (
-                ours(fastnmf.nsnmf, X, rank, start, theta=theta, solver=solver)
-                for solver in ("mu", "accelerated")
-            )
-            standard, ahead = slow(1000), fast(300)
-            target = 1.005 * standard.objective
-            counts = {slow: iterations_to(target, standard), fast: iterations_to(target, ahead)}
-            times = race({call: partial(call, count) for call, count in counts.items()})
-            work = f"to equal loss, {name}, theta {theta} ({counts[fast]} and {counts[slow]})"
-            report(work, times[fast], '"mu"', times[slow], 3)
+            runs = peers.in_both_dtypes(mu, X, *start, theta=theta)
+            loss = partial(losses.divergence, X, theta=theta)
+            target = near(loss(*runs['"mu"'](LONG_RUN)))
+            run = ours(fastnmf.nsnmf, X, rank, start, theta=theta)
+            to_equal_loss(f"to equal loss, {name}, theta {theta}", run, runs, target, loss, 3)
 
 
 def frobenius():
     for name, floor in [("cbcl", 15), ("jasper", 15), ("pbmc3k", 8), ("reuters", 8)]:
         X, rank, _ = inputs.load(name)
-        start = factors = inputs.start(X, rank)
-        losses = []
-        for _ in range(100):
-            factors = sklearn(X, factors, 10)
-            losses.append(squared_error(X, *factors) / 2)
-        fit = ours(fastnmf.nmf, X, rank, start, loss="frobenius")
-        peer = partial(sklearn, X, start)
-        to_equal_loss(f"Frobenius, {name}", fit, "scikit-learn", peer, losses, floor)
+        start = inputs.start(X, rank)
+        runs = peers.in_both_dtypes(peers.frobenius, X, *start)
+        loss = partial(losses.squares, X)
+        target = near(loss(*runs["scikit-learn by rows"](LONG_RUN)))
+        run = ours(fastnmf.nmf, X, rank, start, loss="frobenius")
+        to_equal_loss(f"Frobenius, {name}", run, runs, target, loss, floor)
 
 
 def published():
     X, rank, _ = inputs.load("cbcl")
     X /= X.max()
     start = inputs.start(X, rank)
+    penalty = {"alpha": 0.1}
     cases = [
-        (fastnmf.snmf, {"alpha": 0.1}, kl.lee_seung, 3),
-        (fastnmf.nnsc, {"alpha": 0.1}, hoyer.nnsc, 10),
-        (fastnmf.nmfsc, {"sparseness_w": 0.6}, hoyer.nmfsc, 10),
+        (fastnmf.snmf, penalty, peers.kl, partial(losses.divergence, **penalty), 3),
+        (
+            fastnmf.nnsc,
+            penalty,
+            peers.published(hoyer.nnsc),
+            partial(losses.squares, **penalty),
+            10,
+        ),
+        (fastnmf.nmfsc, {"sparseness_w": 0.6}, peers.published(hoyer.nmfsc), losses.squares, 10),
     ]
-    losses = {
-        fastnmf.snmf: lambda W, H: kl_div(X, W @ H).sum() + 0.1 * H.sum(),
-        fastnmf.nnsc: lambda W, H: squared_error(X, W, H) / 2 + 0.1 * H.sum(),
-        fastnmf.nmfsc: partial(squared_error, X),
-    }
-    for model, options, baseline, floor in cases:
-        loss = losses[model]
-        if model is fastnmf.snmf:  # most of its objective is a constant, which would hide the gap
-            gap = 0.005 * (1 - X.sum() * np.log(1.1) / model(X, rank, **options).objective)
-        else:
-            gap = 0.005
-        to_equal_loss(
-            f"{model.__name__}, cbcl",
-            ours(model, X, rank, start, **options),
-            "NumPy",
-            iterate(baseline, X, *start, **options),
-            losses_of(baseline(X, *start, **options), loss, 1000),
-            floor,
-            gap,
-        )
-    times = per_iteration(  # the same iteration, so equal counts give equal losses
-        {
-            "ours": (ours(fastnmf.lnmf, X, rank, start, refit=False), 300),
-            "peer": (iterate(kl.lee_seung, X, *start, local=True), 100),
-        }
-    )
-    report("lnmf iteration, cbcl", times["ours"], "NumPy", times["peer"], 3)
+    for model, parameters, family, objective, floor in cases:
+        runs = peers.in_both_dtypes(family, X, *start, **parameters)
+        loss = partial(objective, X)
+        target = near(loss(*runs["NumPy"](LONG_RUN)))
+        run = ours(model, X, rank, start, **parameters)
+        to_equal_loss(f"{model.__name__}, cbcl", run, runs, target, loss, floor)
+
+
+def lnmf():
+    """Both sides do the same iteration, so equal counts give equal losses."""
+    X, rank, _ = inputs.load("cbcl")
+    X /= X.max()
+    start = inputs.start(X, rank)
+    runs = peers.in_both_dtypes(peers.kl, X, *start, local=True)
+    runs["ours"] = ours(fastnmf.lnmf, X, rank, start, refit=False)
+    times = per_iteration({name: (run, 200) for name, run in runs.items()})
+    our_time = times.pop("ours")
+    report_fastest("lnmf iteration, cbcl", our_time, times, 3)
 
 
 def mask():
@@ -123,4 +104,4 @@ def memory():
     note("extra memory, 200000x50000 with 20 million entries", f"{extra / 1e9:.2f} GB")
 
 
-CASES = [sparse_kl, frobenius, published, mask, memory]
+CASES = [sparse_kl, against_mu, frobenius, published, lnmf, mask, memory]
