@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 
 import fastnmf
 
@@ -37,6 +39,33 @@ def test_relative_error():
     reference = np.diag([3.0, 4])
     assert fastnmf.metrics.relative_error([[0, 3], [3, 0]], reference, match=True) == 0.2
     assert fastnmf.metrics.relative_error(0 * reference, 1e200 * reference) == 1
+
+
+@pytest.mark.parametrize("rows", [list("abcdef"), range(6)], ids=["text", "default numbers"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.DataFrame,
+        xr.DataArray,
+        lambda frame: frame.astype(pd.SparseDtype(float, 0)),
+        lambda frame: fastnmf.Matrix(frame.to_numpy(), frame.index, frame.columns),
+    ],
+    ids=["pandas", "xarray", "sparse", "Matrix"],
+)
+def test_labelled_factors_are_matched_by_name(form, rows, rng):
+    W = pd.DataFrame(rng.random((6, 3)) ** 4, rows, list("xyz"))
+    shuffled = form(W.iloc[::-1, [2, 0, 1]])
+    assert fastnmf.metrics.match_components(W, shuffled).tolist() == [2, 0, 1]
+    np.testing.assert_allclose(fastnmf.metrics.spectral_angles(shuffled, W), 0, atol=1e-12)
+    assert fastnmf.metrics.relative_error(shuffled, W) == 0
+    assert fastnmf.metrics.relative_error(W, shuffled, match=True) == 0
+
+
+def test_rows_must_share_their_names_but_components_need_not(rng):
+    W = pd.DataFrame(rng.random((4, 2)), list("abcd"), ["component_1", "component_2"])
+    assert fastnmf.metrics.relative_error(W, W[::-1].set_axis(["rock", "tree"], axis=1)) == 0
+    with pytest.raises(ValueError, match=r"W lacks 1 .* 'e'"):
+        fastnmf.metrics.spectral_angles(W, W.set_axis(list("abce")))
 
 
 def test_the_square_has_no_pure_column():

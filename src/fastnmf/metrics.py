@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastnmf._base.checks import check_flag, check_integer, check_matrix, check_shape
+from fastnmf._base.labels import Matrix, component_positions, dense, positions
 from fastnmf._base.typing import Array
+from fastnmf._data.containers import labelled
 
 __all__ = ["match_components", "relative_error", "sparseness", "spectral_angles"]
 
@@ -35,7 +37,8 @@ def sparseness(A: Any, axis: int = 0) -> float:
     root = np.sqrt(array.shape[axis])
     if root == 1:
         return 1.0
-    l1 = np.maximum(abs(_directions(array.swapaxes(axis, -1))).sum(axis=-1), 1)
+    unit_vectors = _directions(array.swapaxes(axis, -1))
+    l1 = np.maximum(abs(unit_vectors).sum(axis=-1), 1)  # Only a zero vector is under 1.
     return float(np.mean(np.maximum((root - l1) / (root - 1), 0)))
 
 
@@ -47,19 +50,15 @@ def match_components(W: Any, reference: Any) -> Array:
     W : array_like of shape (m, rank)
         A basis.
     reference : array_like of shape (m, k)
-        The basis to match, with k at most `rank`.
+        The basis to match, with k at most `rank`. If both have row names, as DataFrames do, rows
+        are matched by name.
 
     Returns
     -------
     ndarray of shape (k,)
         Indices such that ``W[:, indices]`` lines up with `reference`.
     """
-    W, reference = _finite("W", W), _finite("reference", reference)
-    if len(W) != len(reference) or W.shape[1] < reference.shape[1]:
-        raise ValueError(
-            f"W of shape {W.shape} cannot cover a reference of shape {reference.shape}"
-        )
-    return _pair(_directions(W.T), _directions(reference.T))
+    return _pair(*_aligned_directions(W, reference))
 
 
 def spectral_angles(W: Any, reference: Any) -> Array:
@@ -74,11 +73,13 @@ def spectral_angles(W: Any, reference: Any) -> Array:
     -------
     ndarray of shape (k,)
     """
-    order = match_components(W, reference)
-    a, b = _directions(_finite("W", W).T[order]), _directions(_finite("reference", reference).T)
-    # The arc cosine would lose half the digits of a small angle.
-    halves = np.arctan2(np.linalg.norm(a - b, axis=1), np.linalg.norm(a + b, axis=1))
-    return np.asarray(np.degrees(2 * halves))
+    found, wanted = _aligned_directions(W, reference)
+    found = found[_pair(found, wanted)]
+    # For unit vectors, tan(angle / 2) = |a - b| / |a + b|. The arc cosine would lose half the
+    # digits of a small angle.
+    differences = np.linalg.norm(found - wanted, axis=1)
+    sums = np.linalg.norm(found + wanted, axis=1)
+    return np.asarray(np.degrees(2 * np.arctan2(differences, sums)))
 
 
 def relative_error(A: Any, reference: Any, *, match: bool = False) -> float:
@@ -87,36 +88,62 @@ def relative_error(A: Any, reference: Any, *, match: bool = False) -> float:
     Parameters
     ----------
     A, reference : array_like
-        Matrices of one shape.
+        Matrices of one shape. Where both have names, rows are matched by name, and so are
+        columns unless they have no name in common.
     match : bool, default False
-        First order the columns of A by `match_components`.
+        Order the columns of A by `match_components`, and not by name.
 
     Returns
     -------
     float
     """
-    A, reference = _finite("A", A), _finite("reference", reference)
-    check_shape("A", A.shape, reference.shape)
-    if not (peak := abs(reference).max()):
+    given = _checked("A", A)
+    wanted = _checked("reference", reference)
+    check_shape("A", given.X.shape, wanted.X.shape)
+    peak = abs(wanted.X).max()  # Dividing by it keeps the squares from overflowing.
+    if peak == 0:
         raise ValueError("reference is all zero, so no error is relative to it")
+    entries = _with_rows_of(wanted, given, "A")
     if check_flag("match", match):
-        A = A[:, match_components(A, reference)]
-    return float(np.linalg.norm((A - reference) / peak) / np.linalg.norm(reference / peak))
+        entries = entries[:, match_components(entries, wanted.X)]
+    elif (order := component_positions(wanted.column_labels, given.column_labels, "A")) is not None:
+        entries = entries[:, order]
+    return float(np.linalg.norm((entries - wanted.X) / peak) / np.linalg.norm(wanted.X / peak))
 
 
-def _finite(name: str, A: Any) -> Array:
-    matrix = np.asarray(check_matrix(name, A), np.float64)
-    if not np.isfinite(matrix).all():
+def _checked(name: str, A: Any) -> Matrix:
+    """Return a dense float64 matrix of finite numbers, with any labels that it came with."""
+    matrix = labelled(A, name)
+    entries = np.asarray(check_matrix(name, dense(matrix.X)), np.float64)
+    if not np.isfinite(entries).all():
         raise ValueError(f"{name} must hold finite numbers")
-    return matrix
+    return Matrix(entries, matrix.row_labels, matrix.column_labels)
+
+
+def _with_rows_of(wanted: Matrix, given: Matrix, name: str) -> Array:
+    """Return the given entries, with their rows in the wanted order."""
+    order = positions(wanted.row_labels, given.row_labels, name, "rows")
+    return np.asarray(given.X if order is None else given.X[order])
+
+
+def _aligned_directions(W: Any, reference: Any) -> tuple[Array, Array]:
+    """Return the columns of both as unit rows, whose entries are in one order."""
+    given = _checked("W", W)
+    wanted = _checked("reference", reference)
+    if len(given.X) != len(wanted.X) or given.X.shape[1] < wanted.X.shape[1]:
+        raise ValueError(
+            f"W of shape {given.X.shape} cannot cover a reference of shape {wanted.X.shape}"
+        )
+    return _directions(_with_rows_of(wanted, given, "W").T), _directions(wanted.X.T)
 
 
 def _directions(A: Array) -> Array:
     """Scale each row to length 1, without overflow. Zero rows stay zero."""
-    rows = np.array(A, np.float64, order="C")  # NumPy is slow to reduce across short rows
+    rows = np.array(A, np.float64, order="C")  # NumPy is slow to reduce across short rows.
     peak = abs(rows).max(axis=-1, keepdims=True)
     rows /= np.where(peak > 0, peak, 1)
-    rows /= np.sqrt(np.maximum(np.einsum("...i,...i", rows, rows), 1))[..., None]
+    squares = np.einsum("...i,...i", rows, rows)  # Only a zero row's is now under 1.
+    rows /= np.sqrt(np.maximum(squares, 1))[..., None]
     return rows
 
 
@@ -124,4 +151,6 @@ def _pair(directions: Array, reference: Array) -> Array:
     """Return the order of some unit rows that has the least total angle to those of a reference."""
     from scipy.optimize import linear_sum_assignment
 
-    return linear_sum_assignment(np.arccos(np.clip(reference @ directions.T, -1, 1)))[1]
+    angles = np.arccos(np.clip(reference @ directions.T, -1, 1))
+    _, order = linear_sum_assignment(angles)
+    return np.asarray(order)

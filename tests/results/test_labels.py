@@ -1,6 +1,5 @@
 """DataFrames, AnnData, and reading a fit."""
 
-import anndata
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -23,8 +22,9 @@ def frame():
     return pd.DataFrame(counts(), GENES, CELLS)
 
 
-def cells_by_genes(X):
-    return anndata.AnnData(X.T, pd.DataFrame(index=CELLS), pd.DataFrame(index=GENES))
+@pytest.fixture
+def cells_by_genes(anndata):
+    return lambda X: anndata.AnnData(X.T, pd.DataFrame(index=CELLS), pd.DataFrame(index=GENES))
 
 
 def test_labels_carry_through(frame):
@@ -57,7 +57,7 @@ def test_transform_matches_rows_by_name(frame):
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csc_matrix])
-def test_anndata_is_cells_by_genes(form, tmp_path):
+def test_anndata_is_cells_by_genes(form, cells_by_genes, tmp_path):
     adata = cells_by_genes(form(counts()))
     fit = fit_of(adata[:, 5:])
     assert_close(fit.W, fit_of(counts()[5:]).W, 1e-6)
@@ -71,11 +71,23 @@ def test_anndata_is_cells_by_genes(form, tmp_path):
     assert np.array_equal(fit.transform(adata), fit.transform(adata[:, 5:]))
 
 
-def test_an_anndata_mask_is_cells_by_genes():
-    observed = ~np.eye(30, 24, dtype=bool)
-    assert_identical(
-        fit_of(cells_by_genes(counts()), mask=observed.T), fit_of(counts(), mask=observed)
-    )
+def test_an_anndata_mask_is_cells_by_genes(cells_by_genes):
+    adata = cells_by_genes(counts())
+    observed = counts() > 3
+    expected = fit_of(counts(), mask=observed)
+    assert_identical(fit_of(adata, mask=observed.T), expected)
+    assert_identical(fit_of(adata, mask=adata.to_df().iloc[::-1, ::-1] > 3), expected)
+    assert_identical(fit_of(adata, missing=scipy.sparse.coo_array(~observed.T)), expected)
+
+
+def test_cells_with_several_levels_of_names_are_written_back(anndata):
+    cells = pd.MultiIndex.from_product([["a", "b"], CELLS[:12]])
+    with anndata.settings.override(restrict_index_types=False):
+        adata = anndata.AnnData(counts().T, pd.DataFrame(index=cells))
+        fit = fit_of(adata)
+        backwards = adata[::-1].copy()
+        fit.to_anndata(backwards)
+        assert np.array_equal(backwards.obsm["X_nmf"], fit.H.T[::-1])
 
 
 def test_biclusters_and_contrast_find_planted_blocks(rng):
@@ -99,21 +111,51 @@ def test_a_mask_and_a_start_are_matched_by_name(frame):
     assert again.history[0] == pytest.approx(fit.objective, 1e-3)
 
 
-def test_shuffled_default_numbers_are_not_taken_by_position():
-    plain = pd.DataFrame(counts())
-    shuffled, fit = plain.iloc[::-1], fit_of(plain)
+def test_shuffled_default_numbers_are_not_matched_with_a_bare_array():
+    shuffled = pd.DataFrame(counts()).iloc[::-1]
+    fit = fit_of(counts())
     for call in (
         lambda: fit.transform(shuffled),
-        lambda: fit_of(shuffled).transform(plain),
-        lambda: fit_of(plain, mask=shuffled > 3),
-        lambda: fit_of(shuffled, mask=plain > 3),
+        lambda: fit_of(shuffled).transform(counts()),
+        lambda: fit_of(counts(), mask=shuffled > 3),
     ):
         with pytest.raises(ValueError, match=r"out of order \(29, 28"):
             call()
-    assert np.array_equal(fit.transform(shuffled.sort_index()), fit.transform(plain))
-    assert np.array_equal(fit.transform(plain.iloc[:, ::-1]), fit.transform(counts()[:, ::-1]))
+    assert np.array_equal(fit.transform(shuffled.sort_index()), fit.transform(counts()))
+    assert np.array_equal(
+        fit.transform(pd.DataFrame(counts()).iloc[:, ::-1]), fit.transform(counts()[:, ::-1])
+    )
     start = fit_of(shuffled)
     assert fit_of(shuffled, init=start).history[0] == pytest.approx(start.objective, 1e-3)
+
+
+@pytest.mark.parametrize(
+    "index", [pd.RangeIndex(30), pd.Index(np.arange(30))], ids=["range", "plain"]
+)
+def test_default_numbers_are_names_beside_other_numbers(index, tmp_path):
+    table = pd.DataFrame(counts(), index)
+    fit_of(table[:20]).save(tmp_path / "fit.npz")
+    fit = fastnmf.load(tmp_path / "fit.npz")
+    for rows in table, table[::-1], table.rename(index=str)[::-1]:
+        assert fit.score(rows) == fit.score(counts()[:20])
+    for rows in table[5:25], table[10:], table.drop([3])[:20], table[5:25].rename(index=str):
+        with pytest.raises(ValueError, match=r"X lacks .* pass a bare array"):
+            fit.score(rows)
+    with pytest.raises(ValueError, match="X lacks 5 "):
+        fit_of(table[5:25]).score(table[:20])
+    with pytest.raises(ValueError, match="mask lacks 5 "):
+        fit_of(table[:20], mask=table[5:25] > 3)
+    observed = table > 3
+    assert_identical(fit_of(table, mask=observed[::-1]), fit_of(table, mask=observed))
+
+
+@pytest.mark.parametrize("names", [GENES, np.linspace(400.5, 700, 30)], ids=["text", "floats"])
+def test_default_numbers_are_no_names_beside_other_labels(names):
+    plain = pd.DataFrame(counts())
+    named = plain.set_axis(names)
+    expected = fit_of(counts()).transform(counts())
+    assert np.array_equal(fit_of(plain).transform(named), expected)
+    assert np.array_equal(fit_of(named).transform(plain), expected)
 
 
 DAYS = pd.date_range("2020-01-01", periods=30, unit="ns")

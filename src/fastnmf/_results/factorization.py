@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastnmf._base.checks import check_choice, check_integer, check_number
+from fastnmf._base.checks import check_choice, check_integer, check_number, check_shape
 from fastnmf._base.extras import require
-from fastnmf._base.labels import positions
+from fastnmf._base.labels import as_labels, positions
 from fastnmf._base.typing import Array
 
 
@@ -55,9 +55,10 @@ class Factorization:
         -------
         W, H : DataFrame
         """
-        frame, names = require("pandas").DataFrame, self.component_names
-        W = frame(self.W, self.row_labels, names, copy=True)
-        return W, frame(self.H, names, self.column_labels, copy=True)
+        pandas = require("pandas")
+        W = pandas.DataFrame(self.W, self.row_labels, self.component_names, copy=True)
+        H = pandas.DataFrame(self.H, self.component_names, self.column_labels, copy=True)
+        return W, H
 
     def top_features(self, count: int = 10, by: Literal["weight", "contrast"] = "weight") -> Array:
         """Return the rows of X that matter most to each component.
@@ -76,13 +77,15 @@ class Factorization:
             Row labels, or indices if X had none.
         """
         check_choice("by", by, ["weight", "contrast"])
-        return _named(self._top_rows(check_integer("count", count, 1), by), self.row_labels)
+        count = check_integer("count", count, 1)
+        return _named(self._top_rows(count, by), self.row_labels)
 
     def _top_rows(self, count: int, by: str) -> Array:
         scores = self.W
         if by == "contrast":
-            w = _shares(self.W, axis=0)
-            scores = w * np.log(np.maximum(self.rank * _shares(w, axis=1), 1e-300))
+            weights = _shares(self.W, axis=0)
+            over_mean = self.rank * _shares(weights, axis=1)
+            scores = weights * np.log(np.where(weights > 0, over_mean, 1))  # 0 log 0 is 0.
         return np.argsort(-scores.T, kind="stable")[:, :count]
 
     def biclusters(self, share: float = 0.5) -> list[Bicluster]:
@@ -99,18 +102,21 @@ class Factorization:
         list of Bicluster
         """
         least = check_number("share", share, 0, 1)
+        in_rows, in_columns = self._dominance()
         found = []
-        for w, h, in_row, in_column in zip(self.W.T, self.H, *self._dominance(), strict=True):
-            rows, columns = np.flatnonzero(in_row > least), np.flatnonzero(in_column > least)
-            rows, columns = rows[np.argsort(-w[rows])], columns[np.argsort(-h[columns])]
-            labels = _named(rows, self.row_labels), _named(columns, self.column_labels)
-            found.append(Bicluster(rows, columns, *labels))
+        for k in range(self.rank):
+            rows = _strongest_first(self.W[:, k], in_rows[k] > least)
+            columns = _strongest_first(self.H[k], in_columns[k] > least)
+            row_labels = _named(rows, self.row_labels)
+            column_labels = _named(columns, self.column_labels)
+            found.append(Bicluster(rows, columns, row_labels, column_labels))
         return found
 
     def _dominance(self) -> tuple[Array, Array]:
         """Return each component's share of each row of W H, and of each column."""
-        W, H = np.asarray(self.W, np.float64), np.asarray(self.H, np.float64)
-        return _shares((W * H.sum(axis=1)).T, axis=0), _shares((H.T * W.sum(axis=0)).T, axis=0)
+        row_sums = self.W.T * self.H.sum(axis=1, keepdims=True, dtype=np.float64)
+        column_sums = self.H * self.W.T.sum(axis=1, keepdims=True, dtype=np.float64)
+        return _shares(row_sums, axis=0), _shares(column_sums, axis=0)
 
     def to_anndata(self, adata: Any, key: str = "nmf") -> None:
         """Write the factors into an AnnData, where scanpy would put them.
@@ -125,15 +131,17 @@ class Factorization:
         key : str, default "nmf"
             Stands for "nmf" above, and names the entry of ``adata.uns`` for the parameters.
         """
-        cells = positions(np.asarray(adata.obs_names), self.column_labels, "the fit", "cells")
-        genes = positions(self.row_labels, np.asarray(adata.var_names), "adata", "genes")
-        H, W = self.H if cells is None else self.H[:, cells], self.W.copy()
-        if genes is not None:
-            W = np.zeros((adata.n_vars, self.rank), W.dtype)
+        cells = positions(as_labels(adata.obs_names), self.column_labels, "the fit", "cells")
+        genes = positions(self.row_labels, as_labels(adata.var_names), "adata", "genes")
+        H = self.H if cells is None else self.H[:, cells]
+        if genes is None:
+            W = self.W.copy()
+        else:
+            W = np.zeros((adata.n_vars, self.rank), self.W.dtype)
             W[genes] = self.W
-        if adata.shape != (H.shape[1], len(W)):
-            raise ValueError(f"adata must have shape {(H.shape[1], len(W))}, not {adata.shape}")
-        adata.obsm[f"X_{key}"], adata.varm[key] = H.T.copy(), W
+        check_shape("adata", adata.shape, (H.shape[1], len(W)))
+        adata.obsm[f"X_{key}"] = H.T.copy()
+        adata.varm[key] = W
         adata.uns[key] = {"params": self._description()}
 
     def _description(self) -> dict[str, Any]:
@@ -141,8 +149,14 @@ class Factorization:
 
 
 def _shares(A: Array, axis: int) -> Array:
+    """Divide A by its sums along an axis. Where a sum is 0, so are the shares."""
     sums = A.sum(axis=axis, keepdims=True, dtype=np.float64)
     return np.asarray(A / np.where(sums > 0, sums, 1))
+
+
+def _strongest_first(weights: Array, is_member: Array) -> Array:
+    members = np.flatnonzero(is_member)
+    return members[np.argsort(-weights[members])]
 
 
 def _named(indices: Array, labels: Array | None) -> Array:
