@@ -4,11 +4,12 @@ import re
 import tracemalloc
 from pathlib import Path
 
-import anndata
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
+import xarray as xr
 from helpers import assert_close, assert_identical, counts, run_python, start_for
 from scipy.special import kl_div
 from sklearn import decomposition, exceptions
@@ -25,7 +26,7 @@ PAIRS = [
     (
         NMF(**KL, l1_components=0.01, l1_encoding=0.02, l2_components=0.03, l2_encoding=0.04),
         fastnmf.nmf,
-        {"l1_w": 0.01, "l1_h": 0.02, "l2_w": 0.03, "l2_h": 0.04, "init": "nndsvd"},
+        {"l1_w": 0.01, "l1_h": 0.02, "l2_w": 0.03, "l2_h": 0.04},
     ),
     (NMF(beta_loss=1, solver="mu", init="random"), fastnmf.nmf, {"solver": "mu"}),
     (NMF(init="nndsvda"), fastnmf.nmf, {"loss": "frobenius", "init": "nndsvd"}),
@@ -48,14 +49,10 @@ def expected_failures(model):
     return {"check_methods_subset_invariance": "the constraint is on a norm across samples"}
 
 
-CHECKS = estimator_checks.parametrize_with_checks(
+@estimator_checks.parametrize_with_checks(
     [cls(2) for cls in FUNCTIONS] + [NMF(), NMF(2, **KL), NMFSC(2, sparseness_encoding=0.3)],
     expected_failed_checks=expected_failures,
 )
-
-
-# scikit-learn 1.6 gives its cases as a generator, which pytest deprecates.
-@pytest.mark.parametrize(CHECKS.args[0], list(CHECKS.args[1]), **CHECKS.kwargs)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -85,8 +82,10 @@ def test_is_the_function_transposed(model, function, keywords):
     assert_identical(model.fit_, fit)
     assert (model.fit_.params, model.n_iter_, model.n_components_) == (fit.params, 30, 3)
     assert np.array_equal(model.components_, fit.W.T)
-    assert np.array_equal(model.transform(new), fit.transform(new.T).T)
-    assert_close(model.inverse_transform(fit.H.T), fit.reconstruct().T, 1e-14)
+    H = fit.transform(new.T)
+    assert np.array_equal(getattr(model, "sparse_encoding", model.transform)(new), H.T)
+    assert_close(model.transform(new) @ model.components_, fit.reconstruct(H).T, 1e-14)
+    assert_close(model.inverse_transform(model.transform(new)), fit.reconstruct(H).T, 1e-14)
     assert model.score(new) == fit.score(new.T)
 
 
@@ -126,7 +125,7 @@ def test_a_custom_start_is_not_swapped():
 @pytest.mark.parametrize("n_components", ["auto", None])
 def test_the_default_rank_is_the_number_of_features(n_components):
     model = NMF(n_components, max_iter=5, tol=0, random_state=0).fit(X[:5])
-    fit = fastnmf.nmf(X[:5].T, 12, "frobenius", init="random", max_iter=5, tol=0, random_state=0)
+    fit = fastnmf.nmf(X[:5].T, 12, "frobenius", max_iter=5, tol=0, random_state=0)
     assert_identical(model.fit_, fit)
 
 
@@ -145,7 +144,7 @@ def test_reconstruction_err_leaves_out_penalties_and_missing_entries(loss, penal
     [
         (NMF(alpha_W=0.1), {}, "alpha_W=0.1 .* l1_encoding"),
         (NMF(alpha_H=0.1), {}, "alpha_H=0.1 .* l1_components"),
-        (NMF(l1_ratio=0.5), {}, "l1_ratio=0.5 .* l1_encoding"),
+        (NMF(l1_ratio=2), {}, "^l1_ratio must"),
         (NMF(beta_loss="itakura-saito", solver="mu"), {}, "beta_loss=.* 'kullback-leibler'"),
         (NMF(beta_loss=1), {}, "solver='cd' .* 'accelerated'"),
         (NMF(l1_encoding=-1), {}, "^l1_encoding must"),
@@ -194,7 +193,8 @@ def test_a_mask_is_honoured_or_refused(rng):
     masked = np.ma.array(np.where(hidden, np.nan, X), mask=hidden)
     model = NSNMF(3, random_state=0).fit(masked)
     assert_identical(model.fit_, fastnmf.nsnmf(X.T, 3, mask=~hidden.T, random_state=0))
-    assert np.array_equal(model.transform(masked).T, model.fit_.transform(X.T, mask=~hidden.T))
+    H = model.fit_.transform(X.T, mask=~hidden.T)
+    assert np.array_equal(model.sparse_encoding(masked), H.T)
     with pytest.raises(ValueError, match="cannot take a mask"):
         NNSC(3).fit(np.ma.array(X, mask=hidden))
 
@@ -235,17 +235,119 @@ def test_import_without_scikit_learn_names_the_install_command():
     assert 'pip install "fastnmf[sklearn]"' in done.stderr
 
 
-@pytest.mark.parametrize("kind", ["anndata", "numbers"])
-def test_features_are_matched_by_name(kind):
+@pytest.mark.parametrize("kind", ["anndata", "numbers", "default numbers", "xarray"])
+def test_features_are_matched_by_name(kind, request):
     if kind == "anndata":
-        data = anndata.AnnData(X.astype(float))
+        data = request.getfixturevalue("anndata").AnnData(X)
         backwards = data[:, ::-1].copy()
+    elif kind == "xarray":
+        data = xr.DataArray(pd.DataFrame(X).add_prefix("gene"))
+        backwards = data[:, ::-1]
     else:
-        data = pd.DataFrame(X, columns=range(400, 412))
+        data = pd.DataFrame(X, columns=range(400, 412) if kind == "numbers" else None)
         backwards = data.iloc[:, ::-1]
     model = NSNMF(3, random_state=0).fit(data)
     assert np.array_equal(model.transform(backwards), model.transform(data))
     assert model.score(backwards) == model.score(data)
+
+
+def test_a_slice_of_default_numbers_is_not_matched_by_position():
+    frame = pd.DataFrame(X)
+    model = NMF(2).fit(frame.iloc[:, :10])
+    with pytest.raises(ValueError, match="X lacks 2 of the 10 features"):
+        model.transform(frame.iloc[:, 2:])
+
+
+def test_polars_in_and_out():
+    frame = pl.DataFrame(X, [f"gene{i}" for i in range(12)])
+    model = NMF(2, random_state=0).set_output(transform="polars")
+    encoding = model.fit_transform(frame)
+    assert list(model.feature_names_in_) == list(model.fit_.row_labels) == frame.columns
+    expected = model.inverse_transform(encoding.to_numpy())
+    assert np.array_equal(model.inverse_transform(encoding[["nmf1", "nmf0"]]), expected)
+
+
+def test_a_custom_start_is_matched_by_name():
+    frame = pd.DataFrame(X).add_prefix("gene").add_prefix("cell", axis=0)
+    W, H = start_for(X, 3)
+    model = NMF(init="custom", max_iter=2, tol=0)
+    expected = model.fit(frame, W=W, H=H).fit_
+    W = pd.DataFrame(W, frame.index, list("abc"))
+    H = pd.DataFrame(H, list("abc"), frame.columns)
+    assert_identical(model.fit(frame, W=W.iloc[::-1, ::-1], H=H.iloc[:, ::-1]).fit_, expected)
+
+
+def test_the_product_of_nsnmf_is_its_reconstruction(dtype):
+    model = NSNMF(3, random_state=0)
+    encoding = model.fit_transform(X.astype(dtype))
+    assert encoding.dtype == dtype
+    assert_close(encoding @ model.components_, model.fit_.reconstruct().T, 1e-6)
+    assert np.array_equal(model.components_, model.fit_.W.T)
+    sparse = model.sparse_encoding(X)
+    assert_close(sparse, model.fit_.H.T, 0.02)
+    assert np.mean(sparse == 0) > 0.2 > np.mean(encoding == 0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        NMF(),
+        NMF(**KL),
+        NMF(l1_components=0.1, l1_encoding=0.02),
+        NSNMF(),
+        LNMF(),
+        SNMF(),
+        NNSC(),
+        NMFSC(sparseness_components=0.4),
+    ],
+    ids=repr,
+)
+def test_components_can_be_rescaled_and_reordered(model):
+    model = clone(model).set_params(n_components=3, max_iter=30, tol=0, random_state=0).fit(X)
+    encoding = model.transform(X)
+    score = model.score(X)
+    product = model.inverse_transform(encoding)
+    model.components_ /= 2
+    assert np.array_equal(model.fit_.W.T, 2 * model.components_)
+    assert_close(model.transform(X), 2 * encoding, 1e-6)
+    model.components_ = model.components_[::-1] * [[2], [20], [200]]
+    assert_close(model.transform(X) * [1, 10, 100], encoding[:, ::-1], 1e-3)
+    assert_close(model.inverse_transform(model.transform(X)), product, 1e-3)
+    assert model.score(X) == pytest.approx(score, 1e-4)
+
+
+@pytest.mark.parametrize("loss", [{}, {"beta_loss": "kullback-leibler", "solver": "mu"}])
+def test_assigned_components_give_scikit_learns_encoding(loss, rng):
+    components = rng.random((4, 12))
+    components[2] = 0
+    ours = NMF(2, max_iter=5, tol=0, **loss).fit(X)
+    theirs = decomposition.NMF(max_iter=3000, tol=0, random_state=0, **loss).fit(X[:3])
+    ours.components_ = theirs.components_ = components
+    assert_close(ours.transform(X) @ components, theirs.transform(X) @ components, 5e-3)
+    assert list(ours.get_feature_names_out()) == list(theirs.get_feature_names_out())
+
+
+def test_assigned_endmembers_keep_their_scale():
+    model = MinVol(2, constraint="sum=1", max_iter=5, tol=0).fit(X)
+    model.components_ = X[:2]
+    assert_close(model.transform([0.25 * X[0] + 0.75 * X[1]]), [[0.25, 0.75]], 1e-6)
+
+
+def test_bad_components_are_named():
+    model = NMF(2).fit(X)
+    model.components_[1, 4] = -1
+    with pytest.raises(ValueError, match=r"components_\[1, 4\] is negative"):
+        model.transform(X)
+    model.components_ = X[:2, :5]
+    with pytest.raises(ValueError, match=r"components_ must have shape \(2, 12\)"):
+        model.score(X)
+
+
+def test_the_remedy_for_nan_is_one_that_an_estimator_takes():
+    holed = X.copy()
+    holed[20, 3] = np.nan
+    with pytest.raises(ValueError, match=r"^X\[20, 3\] is NaN: .* with a masked array$"):
+        NMF(2).fit(holed)
 
 
 def test_a_failed_fit_leaves_the_last_one_whole():

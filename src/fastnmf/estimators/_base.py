@@ -1,42 +1,37 @@
-"""What the estimators share: turning X, the arguments and the errors between two conventions."""
+"""What the estimators share: scikit-learn's methods, around a model's function."""
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from fastnmf._base.checks import EntryError, check_choice, check_entries, check_matrix, check_shape
-from fastnmf._base.labels import Matrix, is_instance
+import fastnmf
+from fastnmf import Fit, Matrix
+from fastnmf._base.checks import check_choice, check_entries, check_matrix, check_shape
+from fastnmf._base.labels import in_order, positions
 from fastnmf._base.typing import Array, Seed
 from fastnmf._data.containers import labelled
-from fastnmf._data.memory import is_sparse
-from fastnmf._fitting import loop
-from fastnmf._fitting.starts import NAMED_STARTS
-from fastnmf._results.fit import Fit
+from fastnmf._fitting.loop import without_warning
+from fastnmf.estimators._conventions import (
+    checked_encoding,
+    custom_start,
+    estimator_errors,
+    keyword_for,
+    transposed,
+)
+
+STARTS = ("random", "nndsvd", "snpa")
 
 
-# The functions' W is scikit-learn's H, so no argument of ours is named after either letter.
-_RENAMED = {
-    "rank": "n_components",
-    "l1_w": "l1_components",
-    "l1_h": "l1_encoding",
-    "l2_w": "l2_components",
-    "l2_h": "l2_encoding",
-    "sparseness_w": "sparseness_components",
-    "sparseness_h": "sparseness_encoding",
-}
-_KEYWORDS = {ours: theirs for theirs, ours in _RENAMED.items()}
-
-
-class ConvergenceWarning(loop.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
+class ConvergenceWarning(fastnmf.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
     """A fit reached `max_iter`. A filter for fastnmf's warning or scikit-learn's catches it."""
 
 
@@ -49,7 +44,8 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_components : int, "auto" or None, default "auto"
         None is the number of features. So is "auto", unless a custom start gives the number.
     init : {"random", "nndsvd", "snpa", "custom"}, optional
-        The start. "custom" takes it from the `W` and `H` that are passed to `fit`.
+        The start. By default the function chooses one from the data, and repairs a poor optimum.
+        "custom" takes it from the `W` and `H` that are passed to `fit`.
     n_init : int, default 1
         Run from this many starts and keep the lowest objective.
     max_iter : int, optional
@@ -66,11 +62,13 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
+        It may be changed or assigned. The methods then use the new components.
     n_components_, n_iter_, n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if X has column names that are all strings.
     fit_ : Fit
-        The function's result for ``X.T``, with the history and the parameters used.
+        The function's result for ``X.T``, with the history and the parameters used. It does not
+        follow a change of `components_`.
     """
 
     _function: ClassVar[Callable[..., Fit]]
@@ -96,18 +94,19 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         W : array_like of shape (n_samples, n_components), optional
             With ``init="custom"``, the encoding to start from.
         H : array_like of shape (n_components, n_features), optional
-            With ``init="custom"``, the components to start from.
+            With ``init="custom"``, the components to start from. If they and X have names, the
+            rows of `W` and the columns of `H` are matched to X's.
 
         Returns
         -------
         self
         """
-        # On a copy, so that a fit that fails leaves the last one whole.
-        checked = copy(self)
-        matrix = checked._transposed(X, reset=True)
-        rank, init = self._start(matrix.X.shape, W, H)
+        matrix = transposed(X)
+        # A fit that fails must leave the last one whole, so X's names are first tried on a copy.
+        validate_data(copy(self), X, skip_check_array=True)
+        rank, init = self._start(matrix, W, H)
         seed = check_random_state(None) if self.random_state is None else self.random_state
-        with _in_our_terms(), loop.without_warning():
+        with estimator_errors(), without_warning():
             fit = type(self)._function(
                 matrix,
                 rank,
@@ -120,8 +119,8 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 progress=bool(self.verbose),
                 **self._model_keywords(),
             )
-        checked._keep(fit, matrix)
-        self.__dict__ = checked.__dict__
+        validate_data(self, X, skip_check_array=True)
+        self._keep(fit, matrix)
         if not fit.converged and self.tol != 0:
             message = f"{type(self).__name__} has not converged in {fit.n_iter} iterations"
             warnings.warn(f"{message}: raise max_iter", ConvergenceWarning, stacklevel=2)
@@ -140,8 +139,9 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         ndarray of shape (n_samples, n_components)
         """
         self.fit(X, y, W, H)
-        # A copy, since a later step may work in place.
-        return self.transform(X) if self._encoding_lags else self.fit_.H.T.copy()
+        if self._encoding_lags:
+            return self.transform(X)
+        return self._mixed(self.fit_.H).T.copy()  # A later step may work in place.
 
     def transform(self, X: Any) -> Array:
         """Encode samples in the fitted components.
@@ -154,12 +154,11 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        check_is_fitted(self)
-        with _in_our_terms():
-            return self.fit_.transform(self._transposed(X), n_threads=self.n_threads).T
+        H, scales = self._encode(X)
+        return np.asarray(self._mixed(H).T / scales)
 
     def inverse_transform(self, X: Any) -> Array:
-        """Return the model's approximation of the samples that have these encodings.
+        """Return ``X @ components_``, the approximation of the samples with these encodings.
 
         Parameters
         ----------
@@ -169,10 +168,9 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_features)
         """
-        check_is_fitted(self)
-        encoding = check_matrix("X", X.toarray() if is_sparse(X) else X)
-        check_shape("X", encoding.shape, (len(encoding), self.n_components_))
-        return self.fit_.reconstruct(encoding.T).T
+        components = self._checked_components()
+        encoding = checked_encoding(X, self.get_feature_names_out())
+        return np.asarray(encoding.astype(components.dtype, copy=False) @ components)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return ``1 - |X - Y|^2 / |X|^2``, where Y is X encoded and reconstructed.
@@ -186,15 +184,19 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         -------
         float
         """
-        check_is_fitted(self)
-        with _in_our_terms():
-            return self.fit_.score(self._transposed(X), n_threads=self.n_threads)
+        fit, _ = self._current_fit()
+        matrix = self._new_samples(X)
+        with estimator_errors():
+            return fit.score(matrix, n_threads=self.n_threads)
 
     @property
-    def components_(self) -> Array:
-        """``fit_.W.T``. It cannot be assigned, since `transform` would not follow."""
-        check_is_fitted(self)
-        return self.fit_.W.T
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    @property
+    def _norm_order(self) -> int | None:
+        """The order of the norm in which the model's components have length 1, if there is one."""
+        return None
 
     @property
     def _encoding_lags(self) -> bool:
@@ -202,59 +204,80 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return False
 
     def _keep(self, fit: Fit, matrix: Matrix) -> None:
-        self.fit_, self.n_iter_ = fit, fit.n_iter
-        self.n_components_ = self._n_features_out = fit.rank
+        """Set the fitted attributes."""
+        self.fit_ = fit
+        self.components_ = fit.W.T.copy()
+        self.n_components_ = fit.rank
+        self.n_iter_ = fit.n_iter
 
-    def _transposed(self, X: Any, *, reset: bool = False) -> Matrix:
-        """Return X as features x samples. Its entries are left for the function to check."""
-        if isinstance(X, Matrix):  # either reading of it would be wrong for some callers
-            raise TypeError(
-                "a Matrix is variables x objects, but an estimator takes samples x features: pass"
-                " matrix.X.T, or give the Matrix to a function such as fastnmf.nsnmf"
-            )
-        if is_instance(X, "pandas", "DataFrame"):
-            matrix = labelled(X)
-        elif is_instance(X, "anndata", "AnnData"):
-            matrix = labelled(X).T
-        elif is_instance(X, "zarr", "Array") or is_instance(X, "h5py", "Dataset"):
-            raise TypeError("X would be read whole: pass dask.array.from_array(X), or X[:]")
-        elif np.ma.isMaskedArray(X) or _is_numeric_matrix(X) or hasattr(X, "__dask_graph__"):
-            matrix = Matrix(X)
-        else:  # to be converted, or refused in scikit-learn's words
-            matrix = Matrix(check_array(X, accept_sparse=True, ensure_all_finite=False))
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return matrix.T
+    def _mixed(self, H: Array) -> Array:
+        """Return what the function's W multiplies in the reconstruction."""
+        return H
 
-    def _start(self, shape: tuple[int, int], W: Any, H: Any) -> tuple[Any, Any]:
-        """Return the function's `rank` and `init`."""
-        n_features, n_samples = shape
+    def _encode(self, X: Any) -> tuple[Array, Array]:
+        """Return the function's H for new samples, and the scales that `_current_fit` gives."""
+        fit, scales = self._current_fit()
+        matrix = self._new_samples(X)
+        with estimator_errors():
+            return fit.transform(matrix, n_threads=self.n_threads), scales
+
+    def _new_samples(self, X: Any) -> Matrix:
+        """Return X as features x samples, if it has the features of the fit."""
+        matrix = transposed(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        # The function would refuse the same names, but it would call them rows.
+        positions(self.fit_.row_labels, matrix.row_labels, "X", "features")
+        return matrix
+
+    def _checked_components(self) -> Array:
+        """Return `components_`, which the caller may have changed, in the form that `fit` gives."""
+        check_is_fitted(self, "fit_")
+        name = "components_"
+        features = Matrix(None, None, self.fit_.row_labels)
+        components = check_matrix(name, in_order(labelled(self.components_, name), features, name))
+        check_shape(name, components.shape, (len(components), self.n_features_in_))
+        check_entries(name, components)
+        return components.astype(self.fit_.W.dtype, copy=False)
+
+    def _current_fit(self) -> tuple[Fit, Array]:
+        """Return a fit and a scale for each component, with ``fit.W * scales = components_.T``."""
+        W = self._checked_components().T
+        scales = np.ones(W.shape[1], W.dtype)
+        if np.array_equal(W, self.fit_.W):
+            return self.fit_, scales
+        if self._norm_order is not None:
+            lengths = np.linalg.norm(W, self._norm_order, axis=0)
+            scales = np.where(lengths > 0, lengths, scales)
+        # A penalty on a component depends on its size in the fit. Components may have been
+        # reordered, dropped or added, so each takes the H of the fitted one that is most like it.
+        nearest = cosine_similarity(W.T, self.fit_.W.T).argmax(axis=1)
+        return replace(self.fit_, W=W / scales, H=self.fit_.H[nearest]), scales
+
+    def _start(self, X: Matrix, W: Any, H: Any) -> tuple[Any, Any]:
+        """Return the function's `rank` and `init`. X is features x samples."""
+        n_features = X.X.shape[0]
         rank: Any = n_features if self.n_components in ("auto", None) else self.n_components
-        if not (isinstance(self.init, str) and self.init == "custom"):
-            if W is not None or H is not None:
-                raise ValueError('W and H are a start: set init="custom" to use them')
-            return rank, self._named_start(rank in range(min(shape) + 1))
-        if W is None or H is None:
-            raise ValueError('init="custom" needs both W and H, as in fit(X, W=W, H=H)')
-        W, H = check_matrix("W", W), check_matrix("H", H)
-        rank = len(H) if self.n_components == "auto" else rank
-        for name, factor, wanted in ("W", W, (n_samples, rank)), ("H", H, (rank, n_features)):
-            check_shape(name, factor.shape, wanted)
-            check_entries(name, factor)
-        return rank, (H.T, W.T)
+        name = None if self.init is None else self._start_name()
+        if name == "custom":
+            W0, H0 = custom_start(W, H, X, None if self.n_components == "auto" else rank)
+            return len(H0), (W0, H0)
+        if W is not None or H is not None:
+            raise ValueError('W and H are a start: set init="custom" to use them')
+        return rank, name
 
-    def _named_start(self, is_low_rank: bool) -> str | None:
-        if self.init is None:
-            return None
-        return check_choice("init", self.init, [*NAMED_STARTS, "custom"])
+    def _start_name(self) -> str:
+        return check_choice("init", self.init, [*STARTS, "custom"])
 
     def _model_keywords(self) -> dict[str, Any]:
         """Return the parameters that the subclass adds, under the function's names."""
-        added = [field.name for field in fields(self)[len(fields(BaseNMF)) :]]
-        return {_KEYWORDS.get(name, name): getattr(self, name) for name in added}
+        shared = {field.name for field in fields(BaseNMF)}
+        added = [field.name for field in fields(self) if field.name not in shared]
+        return {keyword_for(name): getattr(self, name) for name in added}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = tags.input_tags.sparse = True
+        tags.input_tags.positive_only = True
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -263,27 +286,6 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 def estimator[T](cls: type[T]) -> type[T]:
     """Write the constructor from the annotated parameters, and add the shared documentation."""
     if cls.__doc__:
-        shared = inspect.cleandoc(BaseNMF.__doc__ or "").partition("\n\n")[2]
+        _, _, shared = inspect.cleandoc(BaseNMF.__doc__ or "").partition("\n\n")
         cls.__doc__ = f"{inspect.cleandoc(cls.__doc__)}\n\n{shared}"
     return dataclass(eq=False, repr=False, kw_only=True)(cls)
-
-
-def _is_numeric_matrix(X: Any) -> bool:
-    is_array = isinstance(X, np.ndarray) or is_sparse(X)
-    return is_array and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "biuf"
-
-
-@contextmanager
-def _in_our_terms() -> Iterator[None]:
-    """Restate a function's error with the estimator's orientation and names."""
-    try:
-        yield
-    except EntryError as error:
-        name, row, column, value = error.args
-        message = str(EntryError(name, column, row, value)).replace("mask=", "a masked array")
-        raise ValueError("Negative values in data: " * (value < 0) + message) from None
-    except (TypeError, ValueError) as error:
-        name, _, rest = str(error).partition(" ")
-        if name not in _RENAMED:
-            raise
-        raise type(error)(f"{_RENAMED[name]} {rest}") from None

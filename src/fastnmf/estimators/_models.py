@@ -1,11 +1,11 @@
 """The estimators whose parameters are those of their functions."""
 
-from fastnmf._models.lnmf import lnmf
-from fastnmf._models.minvol import minvol, sqrt_minvol
-from fastnmf._models.nmfsc import nmfsc
-from fastnmf._models.nnsc import nnsc
-from fastnmf._models.nsnmf import nsnmf
-from fastnmf._models.snmf import snmf
+from typing import Any
+
+import numpy as np
+
+from fastnmf import lnmf, minvol, nmfsc, nnsc, nsnmf, snmf, sqrt_minvol
+from fastnmf._base.typing import Array
 from fastnmf.estimators._base import BaseNMF, estimator
 
 
@@ -13,8 +13,9 @@ from fastnmf.estimators._base import BaseNMF, estimator
 class NSNMF(BaseNMF):
     """Nonsmooth NMF, which makes both factors sparse. See `fastnmf.nsnmf`.
 
-    A smoothing matrix lies between the encoding and `components_`, so reconstruct with
-    `inverse_transform`, not with their product.
+    The model is ``X ~ E S C``, with a sparse encoding E, a smoothing matrix S and sparse
+    components C. `transform` returns ``E S``, whose product with `components_` is the
+    reconstruction. `sparse_encoding` returns E, and a custom start's `W` is an E too.
 
     Parameters
     ----------
@@ -24,9 +25,29 @@ class NSNMF(BaseNMF):
     """
 
     _function = nsnmf
+    _norm_order = 1
 
     theta: float = 0.5
     solver: str = "accelerated"
+
+    def sparse_encoding(self, X: Any) -> Array:
+        """Encode samples as `transform` does, but leave out the smoothing.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        H, scales = self._encode(X)
+        return np.asarray(H.T / scales)
+
+    def _mixed(self, H: Array) -> Array:
+        """Return S H."""
+        theta = self.fit_.params["theta"]
+        return np.asarray((1 - theta) * H + theta * H.mean(axis=0))
 
 
 @estimator
@@ -40,6 +61,7 @@ class LNMF(BaseNMF):
     """
 
     _function = lnmf
+    _norm_order = 1
 
     refit: bool = True
 
@@ -56,6 +78,7 @@ class SNMF(BaseNMF):
     """
 
     _function = snmf
+    _norm_order = 1
 
     alpha: float = 0.1
     solver: str = "accelerated"
@@ -73,6 +96,7 @@ class NNSC(BaseNMF):
     """
 
     _function = nnsc
+    _norm_order = 2
     _encoding_lags = True
 
     alpha: float | None = None
@@ -92,6 +116,7 @@ class NMFSC(BaseNMF):
     """
 
     _function = nmfsc
+    _norm_order = 2
 
     sparseness_components: float | None = None
     sparseness_encoding: float | None = None

@@ -7,21 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._base.checks import check_choice, check_flag
+from fastnmf import Fit, nmf
+from fastnmf._base.checks import check_choice, check_flag, check_number
 from fastnmf._base.labels import Matrix
 from fastnmf._data import open_source
-from fastnmf._fitting.starts import NAMED_STARTS
 from fastnmf._kernels.threads import use_threads
-from fastnmf._models.nmf import nmf
-from fastnmf._results.fit import Fit
-from fastnmf.estimators._base import BaseNMF, estimator
-
-_LOSSES = {"frobenius": "frobenius", 2: "frobenius", "kullback-leibler": "kl", 1: "kl"}
-_INSTEAD = {
-    "alpha_W": "l1_encoding and l2_encoding",
-    "alpha_H": "l1_components and l2_components",
-    "l1_ratio": "l1_encoding, l2_encoding, l1_components and l2_components",
-}
+from fastnmf.estimators._base import STARTS, BaseNMF, estimator
 
 
 @estimator
@@ -29,9 +20,8 @@ class NMF(BaseNMF):
     """NMF, with the arguments and defaults of `sklearn.decomposition.NMF`. See `fastnmf.nmf`.
 
     `max_iter` is 200 and `tol` is 1e-4 by default. `init` may also be "nndsvda" or "nndsvdar",
-    which are the same start as "nndsvd". That start is the default, unless `n_components` exceeds
-    a side of X. A fit also sets `reconstruction_err_`: the Frobenius norm of the residual, or the
-    root of twice the KL divergence.
+    which are the same start as "nndsvd". A fit also sets `reconstruction_err_`: the Frobenius norm
+    of the residual, or the root of twice the KL divergence.
 
     Parameters
     ----------
@@ -42,8 +32,10 @@ class NMF(BaseNMF):
     l1_components, l2_components, l1_encoding, l2_encoding : float, default 0
         Penalties whose effect does not change with the size or the units of X; 0.01 is light and
         0.3 is heavy.
-    alpha_W, alpha_H, l1_ratio : float
+    alpha_W, alpha_H : float
         scikit-learn's penalties. They are refused unless they are 0.
+    l1_ratio : float, default 0
+        It only divides those penalties between two norms, and so has no effect.
     shuffle : bool, default False
         True gives a warning, as components are always updated in order.
     """
@@ -63,36 +55,57 @@ class NMF(BaseNMF):
     l1_ratio: float = 0.0
     shuffle: bool = False
 
-    def _named_start(self, is_low_rank: bool) -> str | None:
-        if self.init is None:
-            return "nndsvd" if is_low_rank and self.n_init == 1 else "random"
-        name = check_choice("init", self.init, [*NAMED_STARTS, "nndsvda", "nndsvdar", "custom"])
+    @property
+    def _norm_order(self) -> int:
+        return 1 if self.fit_.params["loss"] == "kl" else 2
+
+    def _start_name(self) -> str:
+        name = check_choice("init", self.init, [*STARTS, "nndsvda", "nndsvdar", "custom"])
         return "nndsvd" if name.startswith("nndsvd") else name
 
     def _model_keywords(self) -> dict[str, Any]:
-        keywords = super()._model_keywords()
-        for name, instead in _INSTEAD.items():
-            value = keywords.pop(name)
-            if value != 0 and (name, value) != ("alpha_H", "same"):
-                raise ValueError(
-                    f"{name}={value!r} is not supported: use {instead}, which are scaled"
-                    " differently (0.01 is light and 0.3 is heavy)"
-                )
-        if keywords.pop("beta_loss") not in list(_LOSSES):
-            raise ValueError(
-                f"beta_loss={self.beta_loss!r} is not supported: use 'frobenius' or"
-                " 'kullback-leibler'"
-            )
-        loss = _LOSSES[self.beta_loss]
+        self._refuse_alphas()
+        loss = self._loss()
         solver = check_choice("solver", self.solver, ["cd", "mu", "accelerated"])
-        if (solver, loss) == ("cd", "kl"):
+        if solver == "cd" and loss == "kl":
             raise ValueError("solver='cd' is for the Frobenius loss: use 'accelerated' or 'mu'")
         # These two change the path and not the problem, so a script that has them may go on.
-        if (solver, loss) == ("mu", "frobenius"):
+        if solver == "mu" and loss == "frobenius":
             warnings.warn("solver='mu' is for the KL divergence: using 'cd'", stacklevel=3)
-        if check_flag("shuffle", keywords.pop("shuffle")):
+        if check_flag("shuffle", self.shuffle):
             warnings.warn("shuffle=True is not supported: updating in order", stacklevel=3)
-        return keywords | {"loss": loss, "solver": solver if loss == "kl" else "accelerated"}
+        return {
+            "loss": loss,
+            "solver": solver if loss == "kl" else "accelerated",
+            "l1_w": self.l1_components,
+            "l2_w": self.l2_components,
+            "l1_h": self.l1_encoding,
+            "l2_h": self.l2_encoding,
+        }
+
+    def _loss(self) -> str:
+        """Return the function's name for `beta_loss`."""
+        if self.beta_loss in ("frobenius", 2):
+            return "frobenius"
+        if self.beta_loss in ("kullback-leibler", 1):
+            return "kl"
+        raise ValueError(
+            f"beta_loss={self.beta_loss!r} is not supported: use 'frobenius' or 'kullback-leibler'"
+        )
+
+    def _refuse_alphas(self) -> None:
+        """Refuse scikit-learn's penalties. Without them, `l1_ratio` has no effect there either."""
+        check_number("l1_ratio", self.l1_ratio, 0, 1)
+        alpha_H = self.alpha_W if self.alpha_H == "same" else self.alpha_H
+        for name, alpha, instead in [
+            ("alpha_W", self.alpha_W, "l1_encoding and l2_encoding"),
+            ("alpha_H", alpha_H, "l1_components and l2_components"),
+        ]:
+            if alpha != 0:
+                raise ValueError(
+                    f"{name}={alpha!r} is not supported: use {instead}, which are scaled"
+                    " differently (0.01 is light and 0.3 is heavy)"
+                )
 
     def _keep(self, fit: Fit, matrix: Matrix) -> None:
         self.reconstruction_err_ = self._error(fit, matrix)
