@@ -1,11 +1,18 @@
 import csv
+import errno
+import itertools
+import re
+import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from helpers import assert_close, counts
 from matplotlib.figure import Figure
 from matplotlib.image import imread
@@ -25,8 +32,14 @@ def table(tmp_path, monkeypatch):
     return frame
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Run as if matplotlib were not installed, since drawing takes most of the time."""
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+
+
 def run(line):
-    return main(line.split())
+    return main(shlex.split(line))
 
 
 def rows_of(path):
@@ -76,7 +89,11 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     [
         ("fit none.csv -r 2", "none.csv"),
         ("fit x.csv -r 0", "rank"),
-        ("fit x.csv -r 2 --model nnsc --theta 0.5", "--theta"),
+        ("fit x.csv -r 2 --model nnsc --theta 0.5", "--theta does not apply to --model nnsc"),
+        ("consensus x.csv -r 2 --alpha 1", "--alpha does not apply to --model nmf"),
+        ("fit x.csv -r 2 --model snpa --seed 1", "--seed does not apply to --model snpa"),
+        ("fit x.csv -r 2 --max-iter 0", "--max-iter must be at least 1"),
+        ("fit x.csv -r 2 --key a", "--key 'a' does not apply to .csv"),
         ("fit x.csv -r 2 -o x.csv/sub", "not a folder"),
         ("fit holes.csv -r 1", "--empty"),
         ("fit holes.npy -r 1", "X[0, 1] is NaN: fill it in, or pass --empty 'missing'"),
@@ -116,8 +133,138 @@ def test_select_takes_the_options_of_its_fits(table):
 
 def test_a_picture_is_what_savefig_would_write(table):
     draw = partial(fastnmf.plot.heatmap, fastnmf.nsnmf(table, 3), table)
-    Folder(".", ["ours.png"], force=False).figure("ours.png", draw)
+    folder = Folder(".", ["ours.png"], force=False)
+    folder.add_figure("ours.png", draw)
+    folder.write()
     figure = Figure((6, 5), layout="constrained")
     draw(ax=figure.subplots())
     figure.savefig("expected.png", dpi=130)
     assert np.array_equal(imread("ours.png"), imread("expected.png"))
+
+
+@pytest.mark.parametrize("command", ["fit", "consensus --n-runs 2"])
+@pytest.mark.parametrize(
+    ("options", "model", "theta"),
+    [("", "nmf", None), ("--theta 0.2", "nsnmf", 0.2), ("--model nsnmf", "nsnmf", 0.5)],
+)
+def test_plain_nmf_unless_theta_or_a_model_is_given(no_figures, command, options, model, theta):
+    assert run(f"{command} x.csv -r 2 --seed 0 -o out {options}") == 0
+    fit = fastnmf.load("out/fit.npz")
+    assert (fit.model, fit.params.get("theta")) == (model, theta)
+
+
+def test_a_column_without_a_cluster_is_shown_so(no_figures, table, monkeypatch):
+    result = fastnmf.consensus(table, 3, 2, random_state=0)
+    result = replace(result, labels=np.array([-1, 2, *result.labels[2:]]))
+    monkeypatch.setattr(fastnmf, "consensus", lambda *_, **__: result)
+    assert run("consensus x.csv -r 3 -o out") == 0
+    _, first, second, *_ = rows_of("out/clusters.csv")
+    assert (first, second[:2]) == (["s0", "no cluster", ""], ["s1", "component_3"])
+
+
+@pytest.mark.parametrize(
+    "name", ["peaks.csv", "replicates.csv", "headless.csv", "spectra.npy", "holes.zarr"]
+)
+def test_the_option_that_an_error_names_works(no_figures, name, capsys, rng):
+    Path("peaks.csv").write_text("id,mz,rt,A,B\nf,81.5,2.5,5,1\ng,99.1,3.1,2,9\n")
+    Path("replicates.csv").write_text(",A,A\n,1,2\nf,5,1\ng,2,9\n")
+    Path("headless.csv").write_text("f,5,1\ng,2,9\n")
+    np.save("spectra.npy", np.column_stack([np.arange(400, 420), rng.random((20, 2))]))
+    zarr.create_array(
+        "holes.zarr", data=np.array([[5, 1], [2, 255]]), attributes={"_FillValue": 255}
+    )
+    assert run(f"fit {name} -r 1") == 1
+    option = re.search(r"--[\w-]+ \S+", capsys.readouterr().err)[0]
+    assert run(f"fit {name} -r 1 {option}") == 0
+    assert " x 2 objects" in capsys.readouterr().out
+
+
+def test_text_that_looks_like_a_keyword_is_left_alone(capsys):
+    Path("tol=1.csv").write_text("id,a,key=b\nseed,1,\ny,2,3\n")
+    assert run("fit tol=1.csv -r 1") == 1
+    assert "tol=1.csv: line 2, column 3 ('seed', 'key=b')" in capsys.readouterr().err
+
+
+def test_a_bad_entry_is_named_by_its_labels(capsys):
+    Path("bad.csv").write_text("id,a,b\nx,1,2\ny,inf,3\n")
+    assert run("fit bad.csv -r 1") == 1
+    assert "(row 'y', column 'a')" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("always::fastnmf.ConvergenceWarning")
+def test_a_warning_names_the_option(no_figures, capsys):
+    assert run("fit x.csv -r 3 --max-iter 1 --seed 0") == 0
+    assert "did not converge: raise --max-iter" in capsys.readouterr().err
+
+
+def contents(folder):
+    return {path.name: path.is_file() and path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.fixture
+def old_folder():
+    Path("out").mkdir()
+    for name in "fit.npz", "W.csv", "components.png", "notes.txt":
+        Path("out", name).write_text(f"the old {name}")
+    return contents("out")
+
+
+FULL_DISK = OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize(
+    ("step", "error", "message"),
+    [
+        ("csv.writer", KeyboardInterrupt(), "fastnmf: interrupted"),
+        ("csv.writer", FULL_DISK, f"{Path('out/W.csv')}: No space left on device"),
+        ("numpy.savez", FULL_DISK, f"{Path('out/fit.npz')}: No space left on device"),
+    ],
+)
+def test_a_failed_write_leaves_the_old_folder(
+    no_figures, old_folder, monkeypatch, capsys, step, error, message
+):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(step, fail)
+    assert run("fit x.csv -r 2 -o out --force") != 0
+    assert message in capsys.readouterr().err
+    assert contents("out") == old_folder
+    assert run("fit x.csv -r 2 -o new/folder") != 0
+    assert contents(".").keys() == {"x.csv", "out"}
+
+
+@pytest.mark.parametrize("last_move", range(5))
+def test_an_interrupted_exchange_is_undone(old_folder, monkeypatch, last_move):
+    folder = Folder("out", ["fit.npz", "W.csv", "H.csv", "components.png"], force=True)
+    folder.add_table("W.csv", ["new"], [])
+    folder.add_table("H.csv", ["new"], [])
+    moves = itertools.count()
+    move = Path.replace
+
+    def move_then_interrupt(source, target):
+        move(source, target)
+        if next(moves) == last_move:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", move_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        folder.write()
+    assert contents("out") == old_folder
+
+
+def test_a_new_fit_leaves_nothing_of_the_old_one(no_figures, old_folder):
+    Path("out/W.csv").chmod(0o600)
+    mode = Path("out/W.csv").stat().st_mode
+    assert run("fit x.csv -r 2 -o out --force") == 0
+    new = contents("out")
+    assert new.keys() == {"fit.npz", "W.csv", "H.csv", "top_features.csv", "notes.txt"}
+    assert [name for name in new if new[name] == old_folder.get(name)] == ["notes.txt"]
+    assert Path("out/W.csv").stat().st_mode == mode
+
+
+def test_a_folder_is_never_replaced_by_a_file(capsys):
+    Path("out/H.csv/mine").mkdir(parents=True)
+    assert run("fit x.csv -r 2 -o out --force") == 1
+    assert "not a plain file" in capsys.readouterr().err
+    assert Path("out/H.csv/mine").is_dir()

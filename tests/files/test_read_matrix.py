@@ -241,18 +241,17 @@ def test_gct(read):
             read(GCT.replace("2\t2", sizes), "m.gct")
 
 
-def test_10x(tmp_path):
+@pytest.mark.parametrize("ending", ["features.tsv", "genes.tsv"])
+def test_10x(tmp_path, ending):
     scipy.io.mmwrite(tmp_path / "s1_matrix.mtx", scipy.sparse.coo_array([[1, 0, 2], [0, 3, 0]]))
-    (tmp_path / "s1_features.tsv").write_text(
-        "E1\tNA\tGene Expression\nE2\tCD3\tAntibody Capture\n"
-    )
+    (tmp_path / f"s1_{ending}").write_text("E1\tNA\tGene Expression\nE2\tCD3\tAntibody Capture\n")
     (tmp_path / "s1_barcodes.tsv").write_text("A\nC\nG\n")
     for key, name, row in (None, "NA", [1, 0, 2]), ("Antibody Capture", "CD3", [0, 3, 0]):
         matrix = read_matrix(tmp_path, key=key)
         assert (matrix.X.toarray().tolist(), matrix.row_labels.tolist()) == ([row], [name])
     with pytest.raises(ValueError, match="key='Gene Expression' or key='Antibody Capture'"):
         read_matrix(tmp_path, key="Peaks")
-    (tmp_path / "s1_features.tsv").write_text("E1\tA\tprotein_coding\nE2\tB\tlncRNA\n")
+    (tmp_path / f"s1_{ending}").write_text("E1\tA\tprotein_coding\nE2\tB\tlncRNA\n")
     assert read_matrix(tmp_path).X.shape == (2, 3)
     (tmp_path / "s1_barcodes.tsv").write_text("A\nC\n")
     with pytest.raises(ValueError, match="has 2 lines"):
@@ -281,8 +280,7 @@ def test_key(tmp_path):
             read_matrix(path)
 
 
-def test_h5ad(tmp_path, rng):
-    anndata = pytest.importorskip("anndata")
+def test_h5ad(tmp_path, rng, anndata):
     X = rng.random((3, 2))
     adata = anndata.AnnData(X, layers={"counts": scipy.sparse.csr_matrix(2 * X)})
     adata.var_names = ["NA", "007"]
@@ -400,9 +398,9 @@ def test_leading_zeros_cost_no_digits(read, end):
 
 @pytest.mark.filterwarnings("ignore:.*[Zz]arr")
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
-def test_an_anndata_store_is_read_like_its_h5ad(tmp_path, rng, form):
+def test_an_anndata_store_is_read_like_its_h5ad(tmp_path, rng, anndata, form):
     X = rng.random((7, 4))
-    adata = pytest.importorskip("anndata").AnnData(form(X), layers={"counts": form(2 * X)})
+    adata = anndata.AnnData(form(X), layers={"counts": form(2 * X)})
     adata.var_names = ["NA", "007", "a", "b"]
     adata.write_h5ad(tmp_path / "m.h5ad")
     adata.write_zarr(tmp_path / "m.zarr")
@@ -416,3 +414,39 @@ def test_an_anndata_store_is_read_like_its_h5ad(tmp_path, rng, form):
         assert_allclose(ours.H, expected.H)
         assert ours.row_labels.tolist() == ["NA", "007", "a", "b"]
         assert ours.column_labels.tolist() == list(adata.obs_names)
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_antibodies_are_left_out_of_a_file_named_genes(tmp_path, quote):
+    scipy.io.mmwrite(tmp_path / "matrix.mtx", scipy.sparse.coo_array([[1, 0, 2], [0, 3, 0]]))
+    text = "'E1'\t'TP53'\t'Gene Expression'\n'E2'\t'CD3'\t'Antibody Capture'\n".replace("'", quote)
+    (tmp_path / "genes.tsv.gz").write_bytes(gzip.compress(text.encode()))
+    (tmp_path / "barcodes.tsv").write_text("A\nC\nG\n")
+    matrix = read_matrix(tmp_path)
+    assert (matrix.X.toarray().tolist(), matrix.row_labels.tolist()) == ([[1, 0, 2]], ["TP53"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "lines"),
+    [
+        ("array real symmetric", ["2 2", "1", "nan", "3"]),
+        ("array integer symmetric", ["3 3", *"123456"]),
+        ("array real hermitian", ["2 2", *"123"]),
+        ("array real skew-symmetric", ["3 3", *"123"]),
+        ("array real general", ["2 2", *"1234"]),
+        ("coordinate real symmetric", ["2 2 2", "1 1 5", "2 1 7"]),
+        ("coordinate pattern general", ["2 2 2", "1 1", "2 1"]),
+    ],
+)
+def test_a_matrix_market_file_that_is_cut_short_is_refused(read, kind, lines):
+    lines = [f"%%MatrixMarket matrix {kind}", *lines]
+    assert read("\n".join(lines) + "\n\n", "m.mtx").X.shape[0] == int(lines[1][0])
+    for length in range(2, len(lines)):
+        with pytest.raises(ValueError, match=f"but holds {length - 2}: is the file cut short"):
+            read("\n".join(lines[:length]) + "\n", "m.mtx")
+
+
+def test_an_error_that_names_an_option_can_cross_processes(read):
+    with pytest.raises(ValueError, match="header=True or header=False") as error:
+        read("x,5,1\ny,2,9")
+    assert str(pickle.loads(pickle.dumps(error.value))) == str(error.value)

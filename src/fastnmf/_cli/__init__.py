@@ -1,43 +1,54 @@
 """The command line."""
 
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from fastnmf import ConvergenceWarning
+from fastnmf._base.checks import ArgumentError
 from fastnmf._cli import commands
-from fastnmf._cli.parser import FLAGS, build_parser
+from fastnmf._cli.parser import OPTIONS, build_parser, flag, spell
+from fastnmf._files import OptionError
+
+_INTERRUPTED = 130  # Shells report this status for a program that Ctrl-C ended.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
-    arguments = vars(build_parser().parse_args(argv))
+    arguments = build_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            getattr(commands, arguments.pop("command"))(**arguments)
+            getattr(commands, arguments.command)(arguments)
     except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:
-        print(f"fastnmf: error: {_one_line(error) or 'out of memory'}", file=sys.stderr)
+        _say(f"error: {_describe(error)}")
         return 1
     except KeyboardInterrupt:
-        print("fastnmf: interrupted", file=sys.stderr)
-        return 130
+        _say("interrupted")
+        return _INTERRUPTED
     return 0
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"fastnmf: warning: {_one_line(message)}", file=sys.stderr)
+def _describe(error: Exception) -> str:
+    """Word an error with the names of options in place of Python's keywords."""
+    match error:
+        case OptionError():
+            return error.describe(spell)
+        case ArgumentError(name=name, problem=problem) if name in OPTIONS:
+            return f"{flag(name)} {problem}"
+        case OSError(filename=filename, strerror=cause) if filename and cause:
+            return f"{filename}: {cause}"
+        case MemoryError():
+            return str(error) or "out of memory"
+    return str(error)
 
 
-def _one_line(message: Any) -> str:
-    """Join the lines of a message, and spell the Python keywords in it as options."""
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    if isinstance(message, ConvergenceWarning):
+        message = f"a run did not converge: raise {flag('max_iter')}"
+    _say(f"warning: {message}")
 
-    def as_option(match: re.Match[str]) -> str:
-        name, value = match[1] or match[3] or match[4], match[2] or ""
-        if name not in FLAGS:
-            return match[0]
-        return f"{FLAGS[name]} {value.lower() if value in ('True', 'False') else value}".strip()
 
-    pattern = r"""\b(\w+)=("[^"]*"|'[^']*'|[\w.]*\w)?|keyword argument '(\w+)'|(?<=raise )(\w+)"""
-    return re.sub(pattern, as_option, " ".join(str(message).split()))
+def _say(message: str) -> None:
+    print("fastnmf:", *message.splitlines(), file=sys.stderr)

@@ -1,12 +1,15 @@
 """The commands' options. One that is not given is not passed on, so defaults have one home."""
 
 import argparse
+from functools import partial
 from typing import Any, NoReturn
 
-from fastnmf._kernels.config import __version__
+from fastnmf import __version__
+from fastnmf._base.checks import MAX_RANK
 from fastnmf._models.registry import FUNCTIONS
 
-type Options = dict[str, tuple[Any, str]]  # keyword: (type or choices, help)
+# Each keyword has a type or a list of choices, and a line of help.
+type Options = dict[str, tuple[Any, str]]
 
 
 def _truth(text: str) -> bool:
@@ -17,10 +20,12 @@ def _truth(text: str) -> bool:
 
 def _ranks(text: str) -> list[int]:
     try:
-        spans = [sorted(map(int, part.split("-", 1))) for part in text.split(",")]
+        spans = [list(map(int, part.split("-", 1))) for part in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"must be like 4, 2,3,5 or 2-8, not {text!r}") from None
-    return [rank for span in spans for rank in range(span[0], min(span[-1], span[0] + 9999) + 1)]
+    if max(map(max, spans)) > MAX_RANK:
+        raise argparse.ArgumentTypeError(f"must be at most {MAX_RANK}, not {text!r}")
+    return [rank for span in spans for rank in range(min(span), max(span) + 1)]
 
 
 def _thetas(text: str) -> list[float]:
@@ -37,14 +42,15 @@ READING: Options = {
     "encoding": (str, "of a text file (default UTF-8)"),
     "skip_rows": (int, "lines above the table"),
     "header": (_truth, "whether the first row holds names: true or false"),
+    "header_rows": (int, "rows that a table's header takes up"),
     "label_columns": (int, "leading columns that hold names"),
     "empty": (["error", "missing"], "what an empty cell is (default error)"),
     "key": (str, "the variable, layer, array or 10x feature type to read"),
     "band_axis": (int, "the axis of an image cube that holds the bands (default the last)"),
 }
+MODEL_CHOICE: Options = {"model": (list(FUNCTIONS), "default nmf, or nsnmf if --theta is given")}
 MODEL: Options = {
-    "model": (list(FUNCTIONS), "default nsnmf"),
-    "theta": (float, "nsnmf: from 0 to 1 (default 0.5); larger is sparser"),
+    "theta": (float, "nsnmf: from 0 to 1; larger is sparser (0.5 with --model nsnmf)"),
     "solver": (str, "nsnmf, nmf: accelerated (default), mu or per-factor; snmf: the first two"),
     "loss": (["kl", "frobenius"], "nmf (default kl)"),
     **dict.fromkeys(("l1_w", "l1_h", "l2_w", "l2_h"), (float, "nmf: a penalty")),
@@ -73,16 +79,33 @@ GRID: Options = {
     "solver": (["accelerated", "mu", "per-factor"], "default accelerated"),
     "tolerance": (float, "held-out loss to give up for sparseness (default 0.01)"),
 }
+THREADS: Options = {"n_threads": (int, "default all physical cores")}
 RUNNING: Options = {
     "force": (bool, "overwrite files in the folder"),
-    "n_threads": (int, "default all physical cores"),
     "scheduler": (str, "the address of a Dask scheduler; fit and transform need a .zarr store"),
 }
-_ALL = READING | MODEL | ITERATION | START | RUNS | GRID | RUNNING
-FLAGS = {name: "--" + name.replace("_", "-") for name in _ALL} | {"random_state": "--seed"}
+FITTING = MODEL | ITERATION | START | RUNS | GRID | THREADS  # These go to the function that fits.
+OPTIONS = READING | MODEL_CHOICE | FITTING | RUNNING
+
+
+def flag(name: str) -> str:
+    """Return the option that stands for a keyword."""
+    return "--seed" if name == "random_state" else "--" + name.replace("_", "-")
+
+
+def spell(name: str, value: object) -> str:
+    """Return an option with its value, as it is typed in a shell."""
+    return f"{flag(name)} {str(value).lower() if isinstance(value, bool) else repr(value)}"
+
+
+def given(arguments: argparse.Namespace, options: Options) -> dict[str, Any]:
+    """Return those of the options that were given, as keywords."""
+    return {name: getattr(arguments, name) for name in options if name in arguments}
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are one line, without the usage above it."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}\n")
 
@@ -93,9 +116,13 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"fastnmf {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, purpose, options in [
-        ("fit", "factorise a matrix", MODEL | START | ITERATION),
+        ("fit", "factorise a matrix", MODEL_CHOICE | MODEL | START | ITERATION),
         ("select", "choose the rank and theta", GRID | START | RUNS | ITERATION),
-        ("consensus", "cluster the columns over many restarts", MODEL | RUNS | ITERATION),
+        (
+            "consensus",
+            "cluster the columns over many restarts",
+            MODEL_CHOICE | MODEL | RUNS | ITERATION,
+        ),
         ("transform", "encode new columns with a saved fit", {}),
     ]:
         command = commands.add_parser(
@@ -109,7 +136,7 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument(
             "-o", "--out", default=f"fastnmf-{name}", help="the folder to write (%(default)s)"
         )
-        _add(command, RUNNING)
+        _add(command, RUNNING | THREADS)
         _add(command.add_argument_group("the model"), options)
         _add(command.add_argument_group("reading the file"), READING)
     demo = commands.add_parser("demo", help="find the parts of generated stick figures")
@@ -119,10 +146,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add(group: Any, options: Options) -> None:
     for name, (kind, purpose) in options.items():
-        how: dict[str, Any] = {"action": "store_true"}
-        if isinstance(kind, list):
-            how = {"choices": kind}
-        elif kind is not bool:
-            how = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
-        flags = dict.fromkeys([FLAGS[name], "--" + name.replace("_", "-")])
-        group.add_argument(*flags, dest=name, help=purpose, **how)
+        flags = [flag(name), "--random-state"] if name == "random_state" else [flag(name)]
+        add = partial(group.add_argument, *flags, dest=name, help=purpose)
+        if kind is bool:
+            add(action="store_true")
+        elif isinstance(kind, list):
+            add(choices=kind)
+        else:
+            add(type=kind, metavar={int: "N", float: "X"}.get(kind, "TEXT"))

@@ -11,37 +11,51 @@ import numpy as np
 from fastnmf._base.extras import require
 from fastnmf._base.labels import Matrix
 from fastnmf._base.typing import Array
+from fastnmf._files.errors import Option, OptionError
 from fastnmf._files.sizes import check_declared
 from fastnmf._files.text import open_text
 
 _GENES = "Gene Expression"
-_HEAD = re.compile(rb"(\s*%.*)*\s*.*")  # the comments, and the line of sizes
-_BLOCK = 2**18  # characters that stay in cache while they are checked
+_TYPE_ENDINGS = ("Expression", "Capture", "Peaks")  # Cell Ranger's types of feature end so.
+_HEAD = re.compile(rb"(\s*%.*)*\s*.*")  # This matches the comments and the line of sizes.
+_FILLED_LINE = re.compile(rb"\n[ \t]*\S")
+_BLOCK = 2**18  # So many characters stay in the cache while they are checked.
+_LOWER_CASE_BIT = 0x20
 
 
 def read_market(path: Path) -> Matrix:
     """Read a Matrix Market file."""
     io = require("scipy.io")
-    rows, columns, entries, form, field, _ = io.mminfo(str(path))
-    check_declared(path, (rows, columns), entries)
-    text: bytes | mmap
-    with path.open("rb") as file:
-        is_packed = path.suffix.lower() == ".gz"
-        text = (
-            gzip.decompress(file.read())
-            if is_packed
-            else mmap(file.fileno(), 0, access=ACCESS_READ)
-        )
-    # SciPy reads a line up to its first unexpected character, and drops the rest in silence.
+    m, n, n_entries, form, field, symmetry = io.mminfo(str(path))
+    check_declared(path, (m, n), n_entries)
+    if symmetry != "general" and m != n:
+        raise ValueError(f"it is declared {symmetry}, but its shape is {m} x {n}")
+    if symmetry != "general" and form == "array":  # Only the lower triangle is written.
+        n_entries = n * (n - 1) // 2 if symmetry == "skew-symmetric" else n * (n + 1) // 2
+    n_indices = 2 if form == "coordinate" else 0
+    width = n_indices + {"pattern": 0, "complex": 2}.get(field, 1)
+    text = _map_text(path)
     body = next(_HEAD.finditer(text)).end()
-    width = 2 * (form == "coordinate") + {"pattern": 0, "complex": 2}.get(field, 1)
-    if _count_numbers(np.frombuffer(text, np.uint8)[body:]) != width * entries:
+    # In silence, SciPy drops what follows an unexpected character in a line, and fills up a short
+    # triangle with zeros. A quick count of the numbers shows whether a closer look is needed.
+    if _count_numbers(np.frombuffer(text, np.uint8)[body:]) != width * n_entries:
         _check_lines(text[:], body, width)
+        n_lines = sum(1 for _ in _FILLED_LINE.finditer(text, body))
+        if n_lines != n_entries:
+            raise ValueError(
+                f"it declares {n_entries} entries, but holds {n_lines}: is the file cut short?"
+            )
     if field == "integer" and any(text.find(mark, body) > 0 for mark in (b".", b"e", b"E")):
         text = re.sub(rb"(?i)integer", b"real", text, count=1)
-    return Matrix(
-        io.mmread(BytesIO(text) if isinstance(text, bytes) else str(path), spmatrix=False)
-    )
+    source = BytesIO(text) if isinstance(text, bytes) else str(path)
+    return Matrix(io.mmread(source, spmatrix=False))
+
+
+def _map_text(path: Path) -> bytes | mmap:
+    with path.open("rb") as file:
+        if path.suffix.lower() == ".gz":
+            return gzip.decompress(file.read())
+        return mmap(file.fileno(), 0, access=ACCESS_READ)
 
 
 def _count_numbers(codes: Array) -> int:
@@ -49,10 +63,10 @@ def _count_numbers(codes: Array) -> int:
     count = 0
     for start in range(0, len(codes), _BLOCK):
         block = codes[start : start + _BLOCK + 1]
-        is_digit = block - ord(".") <= ord("9") - ord(".")  # lower codes wrap around
+        is_digit = block - ord(".") <= ord("9") - ord(".")  # Lower codes wrap around.
         count += int(np.count_nonzero(is_digit[1:] > is_digit[:-1]))
         if block.max() > ord("9"):
-            count -= int(np.count_nonzero(block[1:] | 32 == ord("e")))
+            count -= int(np.count_nonzero((block[1:] | _LOWER_CASE_BIT) == ord("e")))
     return count
 
 
@@ -61,35 +75,36 @@ def _check_lines(text: bytes, body: int, width: int) -> None:
     number = rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)"
     wrong = rb"(?im)\n(?!([ \t]*(?>%b)(?!\S)){%d}[ \t\r]*$|[ \t\r]*$)(?P<line>.*)" % (number, width)
     if match := re.compile(wrong).search(text, body):
-        line, content = text.count(b"\n", 0, match.end()) + 1, match["line"].strip()[:60]
+        line = text.count(b"\n", 0, match.end()) + 1
+        content = match["line"].strip()[:60]
         raise ValueError(
             f"line {line} holds {content.decode(errors='replace')!r}, not {width} plain numbers:"
             " write them as in 1234.5 or 1.2e+03, with no comma or space inside"
         )
 
 
-def read_10x(path: Path, encoding: str, key: str | None) -> Matrix:
+def read_10x(path: Path, *, encoding: str, key: str | None) -> Matrix:
     """Read one type of feature from a Cell Ranger folder, as features x barcodes."""
-    counts = _find(path, "matrix.mtx")
-    features, barcodes = _find(path, "features.tsv", "genes.tsv"), _find(path, "barcodes.tsv")
-    X = read_market(counts).X
-    fields = [line.split("\t") for line in _lines(features, encoding, X.shape[0])]
-    rows = np.array([row[:2][-1] for row in fields])
-    columns = np.array([line.split("\t")[0] for line in _lines(barcodes, encoding, X.shape[1])])
-    is_typed = features.name.removesuffix(".gz").endswith("features.tsv")
-    types = [row[2] if is_typed and row[2:] else _GENES for row in fields]
+    counts_file = _find(path, "matrix.mtx")
+    features_file = _find(path, "features.tsv", "genes.tsv")
+    barcodes_file = _find(path, "barcodes.tsv")
+    X = read_market(counts_file).X
+    # A feature has an ID, then usually a symbol, and since Cell Ranger 3 a type.
+    features = _read_fields(features_file, encoding, X.shape[0])
+    rows = np.array([fields[1] if len(fields) > 1 else fields[0] for fields in features])
+    types = [fields[2] if len(fields) > 2 else _GENES for fields in features]
+    columns = np.array([fields[0] for fields in _read_fields(barcodes_file, encoding, X.shape[1])])
     present = list(dict.fromkeys(types))
-    if key is None and not any(name.endswith((_GENES, "Capture", "Peaks")) for name in present):
-        return Matrix(X, rows, columns)  # that column holds something else, such as biotypes
+    if key is None and not any(name.endswith(_TYPE_ENDINGS) for name in present):
+        return Matrix(X, rows, columns)  # The third field holds something else, such as biotypes.
     if key is None:
         key = present[0] if len(present) == 1 else _GENES
     if key not in present:
-        choices = " or ".join(f"key={name!r}" for name in present)
-        raise ValueError(f"it has no features of type {key!r}: choose {choices}")
-    if len(present) > 1:
-        chosen = np.flatnonzero(np.array(types) == key)
-        X, rows = require("scipy.sparse").csc_array(X)[chosen], rows[chosen]
-    return Matrix(X, rows, columns)
+        raise OptionError(t"it has no features of type {key!r}: choose {Option('key', *present)}")
+    if len(present) == 1:
+        return Matrix(X, rows, columns)
+    chosen = np.flatnonzero(np.array(types) == key)
+    return Matrix(require("scipy.sparse").csc_array(X)[chosen], rows[chosen], columns)
 
 
 def _find(folder: Path, *names: str) -> Path:
@@ -104,9 +119,10 @@ def _find(folder: Path, *names: str) -> Path:
     raise ValueError(f"a 10x folder needs {' or '.join(names)}, gzipped or not")
 
 
-def _lines(path: Path, encoding: str, count: int) -> list[str]:
+def _read_fields(path: Path, encoding: str, count: int) -> list[list[str]]:
+    """Return the fields of each line, without the quotes that R puts around them."""
     with open_text(path, encoding) as stream:
-        names = stream.read().rstrip("\n").split("\n")
-    if len(names) != count:
-        raise ValueError(f"{path.name} has {len(names)} lines, but the matrix needs {count}")
-    return names
+        lines = stream.read().rstrip("\n").split("\n")
+    if len(lines) != count:
+        raise ValueError(f"{path.name} has {len(lines)} lines, but the matrix needs {count}")
+    return [[field.strip('" ') for field in line.split("\t")] for line in lines]

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from fastnmf._base.checks import check_size
 
-_MAX_PACKING = 1032  # the most by which deflate shrinks anything
+_MAX_PACKING = 1032  # Deflate shrinks nothing by more than this factor.
+_HARMLESS_SIZE = 2**24  # Any machine has the memory for so many entries.
 
 
 def check_declared(path: Path, shape: tuple[int, ...], n_stored: int) -> None:
@@ -12,5 +13,5 @@ def check_declared(path: Path, shape: tuple[int, ...], n_stored: int) -> None:
     check_size(shape or (1,), n_stored)
     size = path.stat().st_size
     # Empty rows of a sparse matrix take no room in the file, but they do in its factors.
-    if max((n_stored, *shape)) > max(2**24, _MAX_PACKING * size):
+    if max((n_stored, *shape)) > max(_HARMLESS_SIZE, _MAX_PACKING * size):
         raise ValueError(f"shape {shape} with {n_stored} entries is too large for {size} bytes")

@@ -4,14 +4,14 @@ import csv
 import gzip
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null"])
-# Whatever is meant as a number, even if it cannot be read as one: such a column is no label.
-# A leading zero, as in 007, marks a name.
+# This matches whatever is meant as a number, such as 5% or $1,200, even if it cannot be read as
+# one, so that a column of them is not taken for names. A leading zero, as in 007, marks a name.
 _NUMBER = re.compile(
     r"[-+\u2212(']?[$€£]? ?-?(?!0\d)(\d+([\s,.'\u2019]\d{3})*([.,]\d*)?|[.,]\d+|inf(inity)?)"
     r"(e[-+]?\d+)?\s?[-%€)]?",
@@ -42,8 +42,9 @@ def rows(
     reader = csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True)
     line = skip + 1
     gaps: list[Row] = []
-    for cells in reader:
-        if any(cells := list(map(str.strip, cells))):
+    for padded in reader:
+        cells = list(map(str.strip, padded))
+        if any(cells):
             yield from gaps
             gaps.clear()
             yield Row(line, cells)
@@ -67,6 +68,6 @@ def is_word(cell: str) -> bool:
     return cell not in MISSING and not is_number(cell)
 
 
-def is_text(cells: list[str]) -> bool:
+def is_text(cells: Sequence[str]) -> bool:
     """Tell whether words outnumber numbers, so that one stray word makes no label."""
     return sum(map(is_word, cells)) > sum(map(is_number, cells))

@@ -2,7 +2,10 @@
 
 import json
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +21,35 @@ def write(path: FilePath, header: dict[str, Any], arrays: dict[str, Array]) -> N
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
+    check_replaceable(Path(path))
     text = json.dumps({"format": "fastnmf", "version": VERSION, **header})
     unfinished = target.with_name(f".{uuid.uuid4().hex}.part")
+    with errors_naming(path):
+        try:
+            with unfinished.open("xb") as file:
+                np.savez(file, allow_pickle=False, header=np.array(text), **arrays)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, unfinished)
+            unfinished.replace(target)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse to put a file in the place of a folder, a pipe or a device."""
+    if path.exists() and not path.is_file():
+        raise FileExistsError(f"cannot write {path}: it exists, and is not a plain file")
+
+
+@contextmanager
+def errors_naming(path: FilePath) -> Iterator[None]:
+    """Make an OSError name `path`. A full disk names no file, and other errors a temporary one."""
     try:
-        with unfinished.open("xb") as file:
-            np.savez(file, header=np.array(text), **arrays)  # type: ignore[arg-type]
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            unfinished.chmod(target.stat().st_mode)
-        unfinished.replace(target)
-    finally:
-        unfinished.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
 
 
 def read(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -41,7 +61,7 @@ def read(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
                 is_fit = header.pop("format", None) == "fastnmf"
                 version = int(header.pop("version")) if is_fit else 0
                 arrays = dict(archive) if version == VERSION else {}
-        except Exception as error:  # damage surfaces as a dozen kinds, from zipfile to json
+        except Exception as error:  # Damage surfaces as a dozen kinds, from zipfile to json.
             raise ValueError(f"{path} is damaged, or is not a saved fit: {error}") from error
     if not is_fit:
         raise ValueError(f"{path} is not a saved fit: it has no fastnmf header")
