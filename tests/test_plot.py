@@ -92,3 +92,19 @@ def test_heatmap_leaves_missing_entries_blank(fit, ax, form):
     ((row, column),) = np.argwhere(plot.heatmap(fit, form(holed), ax=ax).get_array().mask)
     assert ax.get_yticklabels()[row].get_text() == NAMES[1]
     assert ax.get_xticklabels()[column].get_text() == NAMES[2]
+
+
+def test_columns_without_a_cluster_come_last_and_blank(ax):
+    result = fastnmf.consensus(X, 3, 3, random_state=0)
+    result = replace(result, labels=np.where(np.arange(24) == 1, -1, result.labels))
+    blank = plot.consensus_matrix(result, ax=ax).get_array().mask
+    assert blank[-1].all()
+    assert blank[:, -1].all()
+    assert not blank[:-1, :-1].any()
+    assert ax.get_xticklabels()[-1].get_text() == NAMES[1]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["no cluster"]
+
+
+def test_heatmap_puts_an_empty_column_in_no_group(fit, ax):
+    plot.heatmap(replace(fit, H=fit.H * (np.arange(24) != 1)), ax=ax)
+    assert ax.get_xticklabels()[-1].get_text() == NAMES[1]

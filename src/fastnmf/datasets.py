@@ -11,6 +11,13 @@ from fastnmf._base.typing import Array, Seed
 
 __all__ = ["Dataset", "make_counts", "make_scene", "make_square", "make_swimmer"]
 
+_SQUARE_PURITY = 0.8  # No abundance is larger, so no column lies at a corner.
+_SQUARE_CONCENTRATION = 0.05  # So small a value puts most columns near an edge.
+_SCENE_BANDS = 100
+_PEAK_WIDTH = 6  # The spectra are smooth over about so many bands.
+_PATCH_WIDTH = 3  # The abundances are smooth over about so many pixels.
+_PATCH_CONTRAST = 3  # This multiplies the log-abundances, so that one material leads in a patch.
+
 
 class Dataset(NamedTuple):
     """A matrix and the factors that generated it.
@@ -42,16 +49,21 @@ def make_swimmer() -> Dataset:
         the torso, and the other 16 are the limbs' positions.
     """
     parts = np.zeros((17, 32, 32))
-    parts[0, 9:22, 16] = parts[0, [9, 21], 15:18] = 1
+    shoulders, hips, spine = 9, 21, 16  # These are two rows and a column of the image.
+    parts[0, shoulders : hips + 1, spine] = 1
+    parts[0, [shoulders, hips], spine - 1 : spine + 2] = 1
     reach = np.arange(1, 6)
-    positions = [(1, 0), (1, 1), (0, 1), (-1, 1)]  # steps away from the waist, and sideways
-    limbs = itertools.product([(9, -1), (21, 1)], [-1, 1], positions)
-    for part, ((row, away), side, (along, across)) in zip(parts[1:], limbs, strict=True):
-        part[row + away * along * reach, 16 + side * (1 + across * reach)] = 1
+    # A limb's position is its step away from the waist, and its step to the side.
+    positions = [(1, 0), (1, 1), (0, 1), (-1, 1)]
+    limbs = itertools.product([shoulders, hips], [-1, 1], positions)
+    for part, (joint, side, (away, aside)) in zip(parts[1:], limbs, strict=True):
+        outward = -1 if joint == shoulders else 1
+        part[joint + outward * away * reach, spine + side * (1 + aside * reach)] = 1
     H = np.zeros((17, 256))
     H[0] = 1
+    first_positions = np.array([1, 5, 9, 13])  # Each limb's four parts start at one of these.
     for figure, choice in enumerate(itertools.product(range(4), repeat=4)):
-        H[1 + 4 * np.arange(4) + choice, figure] = 1
+        H[first_positions + choice, figure] = 1
     W = np.ascontiguousarray(parts.reshape(17, -1).T)
     return Dataset(W @ H, W, H)
 
@@ -77,8 +89,8 @@ def make_square(noise: float = 0, n: int = 500, random_state: Seed = None) -> Da
     rng = np.random.default_rng(draw_entropy(random_state))
     W = np.array([[1.0, 1, 0, 0], [0, 0, 1, 1], [0, 1, 1, 0], [1, 0, 0, 1]])
     H = np.ones((4, check_integer("n", n, 1)))
-    while (too_pure := H.max(axis=0) > 0.8).any():
-        H[:, too_pure] = rng.dirichlet(4 * [0.05], too_pure.sum()).T
+    while (too_pure := H.max(axis=0) > _SQUARE_PURITY).any():
+        H[:, too_pure] = rng.dirichlet(4 * [_SQUARE_CONCENTRATION], too_pure.sum()).T
     return Dataset(W @ H + check_number("noise", noise) * rng.random((4, n)), W, H)
 
 
@@ -120,14 +132,18 @@ def make_scene(
 
     if np.ndim(endmembers) == 0:
         rank = check_integer("endmembers", endmembers, 2)
-        W = 0.5 + 0.45 * np.tanh(smooth_noise((100, rank), (6, 0)))
+        # The reflectances lie between 0.05 and 0.95.
+        W = 0.5 + 0.45 * np.tanh(smooth_noise((_SCENE_BANDS, rank), (_PEAK_WIDTH, 0)))
     else:
         W = np.array(check_matrix("endmembers", endmembers), np.float64)
         check_entries("endmembers", W)
-    size = W.shape[1], *(check_integer("shape", side, 1) for side in shape)
-    H = np.exp(3 * smooth_noise(size, (0, 3, 3))).reshape(size[0], -1)
+        rank = W.shape[1]
+    height, width = (check_integer("shape", side, 1) for side in shape)
+    patches = smooth_noise((rank, height, width), (0, _PATCH_WIDTH, _PATCH_WIDTH))
+    H = np.exp(_PATCH_CONTRAST * patches).reshape(rank, -1)
     H /= H.sum(axis=0)
-    (second, first), pixels = np.argsort(H, axis=0)[-2:], np.arange(H.shape[1])
+    second, first = np.argsort(H, axis=0)[-2:]
+    pixels = np.arange(height * width)
     excess = np.maximum(H[first, pixels] - check_number("purity", purity, 0.5, 1), 0)
     H[first, pixels] -= excess
     H[second, pixels] += excess
@@ -158,6 +174,7 @@ def make_counts(
     """
     rng = np.random.default_rng(draw_entropy(random_state))
     m, n = (check_integer("shape", side, 1) for side in shape)
+    # Gamma shapes below 1 give each program a few strong genes, and each sample a weak background.
     W = rng.gamma(0.5, 1, (m, check_integer("rank", rank, 1)))
     H = rng.gamma(0.3, 1 / rank, (rank, n))
     H[np.arange(n) % rank, np.arange(n)] += rng.uniform(1, 2, n)

@@ -29,8 +29,10 @@ __all__ = [
     "time_courses",
 ]
 
-_MOST_TICKS = 50
-_MOST_CELLS = 500  # along each side of a heat map
+_MOST_TICKS = 50  # More labels than this would overlap.
+_MOST_CELLS = 500  # Along a side of a heat map, more cells would be narrower than a pixel.
+_MOST_COLOURS = 10  # Past so many lines, matplotlib's colours repeat and a legend would mislead.
+_PIXELS_PER_GAP = 64  # The gap between images is a pixel wider for so many along their side.
 
 
 def basis_images(fit: Factorization, shape: tuple[int, int], *, ax: Any = None) -> Any:
@@ -49,8 +51,7 @@ def basis_images(fit: Factorization, shape: tuple[int, int], *, ax: Any = None) 
     -------
     matplotlib.image.AxesImage
     """
-    peaks = fit.W.max(axis=0)
-    return _mosaic(_axes(ax), (fit.W / np.where(peaks > 0, peaks, 1)).T, shape, "gray_r")
+    return _mosaic(_axes(ax), _scaled_rows(fit.W.T), shape, "gray_r")
 
 
 def abundance_maps(
@@ -71,7 +72,8 @@ def abundance_maps(
     -------
     matplotlib.image.AxesImage
     """
-    if (shape := shape or fit.image_shape) is None:
+    shape = shape or fit.image_shape
+    if shape is None:
         raise ValueError("X came without an image's shape: pass shape=(height, width)")
     image = _mosaic(_axes(ax), fit.H, shape, "viridis")
     image.figure.colorbar(image, ax=image.axes, label="abundance", shrink=0.7)
@@ -135,28 +137,30 @@ def heatmap(fit: Factorization, X: Any = None, *, ax: Any = None) -> Any:
     -------
     matplotlib.image.AxesImage
     """
-    in_rows, in_columns = fit._dominance()
-    marked = fit._top_rows(max(_MOST_CELLS // fit.rank, 1), "contrast")
-    rows = np.unique(marked) if len(fit.W) > _MOST_CELLS else np.arange(len(fit.W))
-    rows = rows[_grouped(in_rows[:, rows])]
-    columns = _grouped(in_columns)[:: math.ceil(fit.H.shape[1] / _MOST_CELLS)]
+    row_shares, column_shares = fit._dominance()
+    rows = np.arange(len(fit.W))
+    if len(rows) > _MOST_CELLS:
+        rows = np.unique(fit._top_rows(max(_MOST_CELLS // fit.rank, 1), "contrast"))
+    rows = rows[_grouped(row_shares[:, rows])]
+    columns = _grouped(column_shares)[:: math.ceil(fit.H.shape[1] / _MOST_CELLS)]
     cells = fit.W[rows] @ fit.H[:, columns] if X is None else _entries(fit, X, rows, columns)
-    ax, peaks = _axes(ax), np.nanmax(cells, axis=1, keepdims=True, initial=0)
-    scaled = cells / np.where(peaks > 0, peaks, 1)
-    image = ax.imshow(scaled, cmap=_palette("magma_r"), aspect="auto")
-    for axis, shares, chosen, labels, rule in [
-        (ax.yaxis, in_rows, rows, fit.row_labels, ax.axhline),
-        (ax.xaxis, in_columns, columns, fit.column_labels, ax.axvline),
+    ax = _axes(ax)
+    image = ax.imshow(_scaled_rows(cells), cmap=_palette("magma_r"), aspect="auto")
+    for axis, shares, chosen, labels, draw_rule in [
+        (ax.yaxis, row_shares, rows, fit.row_labels, ax.axhline),
+        (ax.xaxis, column_shares, columns, fit.column_labels, ax.axvline),
     ]:
-        _label(axis, None if labels is None else labels[chosen])
-        for edge in np.flatnonzero(np.diff(shares[:, chosen].argmax(axis=0))):
-            rule(edge + 0.5, color="steelblue", linewidth=0.8)
+        _set_labels(axis, None if labels is None else labels[chosen])
+        for edge in np.flatnonzero(np.diff(_dominant(shares[:, chosen]))):
+            draw_rule(edge + 0.5, color="steelblue", linewidth=0.8)
     ax.figure.colorbar(image, ax=ax, label="share of the row's largest")
     return image
 
 
 def consensus_matrix(result: Consensus, *, ax: Any = None) -> Any:
     """Draw the consensus matrix, ordered by cluster. Past 2000 columns it draws a sample.
+
+    Columns that are in no cluster come last, in grey.
 
     Parameters
     ----------
@@ -169,12 +173,20 @@ def consensus_matrix(result: Consensus, *, ax: Any = None) -> Any:
     -------
     matplotlib.image.AxesImage
     """
-    ax, chosen = _axes(ax), agreement.sample(len(result.labels))
-    shares = agreement.support(result.votes[:, chosen], result.labels[chosen])
-    chosen = chosen[np.lexsort((-shares, result.labels[chosen]))]
-    image = ax.imshow(result.matrix(chosen), cmap="Blues", vmin=0, vmax=1)
-    for axis in (ax.xaxis, ax.yaxis):
-        _label(axis, None if result.column_labels is None else result.column_labels[chosen])
+    columns = agreement.sample(len(result.labels))
+    clusters = result.labels[columns]
+    shares = agreement.support(result.votes[:, columns], clusters)
+    columns = columns[np.lexsort((-shares, clusters, clusters < 0))]
+    is_unclustered = result.labels[columns] < 0
+    together = np.ma.MaskedArray(result.matrix(columns), is_unclustered[:, None] | is_unclustered)
+    ax = _axes(ax)
+    image = ax.imshow(together, cmap=_palette("Blues", missing="silver"), vmin=0, vmax=1)
+    if is_unclustered.any():
+        key = require("matplotlib.patches").Patch(color="silver", label="no cluster")
+        ax.legend(handles=[key], loc="lower right", bbox_to_anchor=(1, 1), fontsize="small")
+    labels = None if result.column_labels is None else result.column_labels[columns]
+    _set_labels(ax.xaxis, labels)
+    _set_labels(ax.yaxis, labels)
     ax.figure.colorbar(image, ax=ax, label="share of runs together")
     return image
 
@@ -197,7 +209,9 @@ def selection_curves(
     -------
     list of matplotlib.lines.Line2D
     """
-    ax, table, lines = _axes(ax), result.table, []
+    ax = _axes(ax)
+    table = result.table
+    lines = []
     for theta in np.unique(table["theta"]):
         rows = table[table["theta"] == theta]
         lines += ax.plot(rows["rank"], rows[score], ".-", label=f"theta {theta:g}")
@@ -223,7 +237,8 @@ def convergence(fit: Fit, *, ax: Any = None) -> Any:
     -------
     matplotlib.lines.Line2D
     """
-    ax, scale = _axes(ax), "log" if fit.history.min() > 0 else "linear"
+    ax = _axes(ax)
+    scale = "log" if fit.history.min() > 0 else "linear"
     ax.set(xlabel="iteration", ylabel="objective", yscale=scale)
     return ax.plot(fit.history_iter, fit.history, label=fit.model)[0]
 
@@ -232,61 +247,84 @@ def _axes(ax: Any) -> Any:
     return require("matplotlib.pyplot").subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _palette(name: str) -> Any:
-    return require("matplotlib").colormaps[name].with_extremes(bad="lightsteelblue")
+def _palette(name: str, missing: str = "lightsteelblue") -> Any:
+    return require("matplotlib").colormaps[name].with_extremes(bad=missing)
+
+
+def _scaled_rows(A: Array) -> Array:
+    """Divide each row by its largest entry."""
+    peaks = np.nanmax(A, axis=1, keepdims=True, initial=0)
+    return np.asarray(A / np.where(peaks > 0, peaks, 1))
 
 
 def _entries(fit: Factorization, X: Any, rows: Array, columns: Array) -> Array:
     """Return X's entries at these rows and columns of the fit."""
     matrix = labelled(X)
-    down = positions(fit.row_labels, matrix.row_labels, "X", "rows")
-    across = positions(fit.column_labels, matrix.column_labels, "X", "columns")
-    m = len(fit.W) if down is None else matrix.X.shape[0]
-    n = fit.H.shape[1] if across is None else matrix.X.shape[1]
+    row_in_X = positions(fit.row_labels, matrix.row_labels, "X", "rows")
+    column_in_X = positions(fit.column_labels, matrix.column_labels, "X", "columns")
+    # A side that is matched by name may be longer than the fit's.
+    m = len(fit.W) if row_in_X is None else matrix.X.shape[0]
+    n = fit.H.shape[1] if column_in_X is None else matrix.X.shape[1]
     check_shape("X", np.shape(matrix.X), (m, n))
+    if row_in_X is not None:
+        rows = row_in_X[rows]
+    if column_in_X is not None:
+        columns = column_in_X[columns]
     with use_threads(1):
-        return read_entries(
-            matrix.X,
-            rows if down is None else down[rows],
-            columns if across is None else across[columns],
-        )
+        return read_entries(matrix.X, rows, columns)
 
 
 def _mosaic(ax: Any, images: Array, shape: tuple[int, int], colours: str) -> Any:
+    """Draw each row of `images` as an image, in a grid that is about square."""
     height, width = shape
     if height * width != images.shape[1]:
         raise ValueError(f"shape {shape} does not hold {images.shape[1]} pixels")
-    across, gap = math.ceil(math.sqrt(len(images))), 1 + max(shape) // 64
+    gap = 1 + max(shape) // _PIXELS_PER_GAP
+    across = math.ceil(math.sqrt(len(images)))
     down = math.ceil(len(images) / across)
     grid = np.full((down * (height + gap) - gap, across * (width + gap) - gap), np.nan)
     for k, image in enumerate(images):
-        top, left = k // across * (height + gap), k % across * (width + gap)
+        row, column = divmod(k, across)
+        top = row * (height + gap)
+        left = column * (width + gap)
         grid[top : top + height, left : left + width] = image.reshape(shape)
     ax.set_axis_off()
     return ax.imshow(grid, cmap=_palette(colours), vmin=0, interpolation="nearest")
 
 
 def _lines(ax: Any, curves: Array, x: Any, name: str) -> list[Any]:
+    """Draw curves against x if it holds numbers or dates, and else write x under them."""
     if x is None or np.asarray(x).dtype.kind not in "iufM":
         if x is not None:
-            _label(ax.xaxis, np.asarray(x), thin=True)
+            _set_labels(ax.xaxis, np.asarray(x), thin=True)
         x = np.arange(curves.shape[1])
     lines: list[Any] = ax.plot(x, curves.T, label=[str(k + 1) for k in range(len(curves))])
     ax.set_ylabel(name)
-    if len(lines) <= 10:  # past that, the colours repeat
+    if len(lines) <= _MOST_COLOURS:
         ax.legend(title="component", fontsize="small")
     return lines
 
 
-def _label(axis: Any, labels: Array | None, *, thin: bool = False) -> None:
+def _set_labels(axis: Any, labels: Array | None, *, thin: bool = False) -> None:
     """Write labels as they are. If they are too many, write some of them (`thin`) or none."""
-    step = 0 if labels is None else math.ceil(len(labels) / _MOST_TICKS)
-    if labels is None or (step > 1 and not thin):
+    if labels is None or (len(labels) > _MOST_TICKS and not thin):
         axis.set_ticks([])
         return
-    style = {"parse_math": False, "fontsize": 6, "rotation": 90 * (axis.axis_name == "x")}
-    axis.set_ticks(range(0, len(labels), step), list(map(str, labels[::step])), **style)
+    step = math.ceil(len(labels) / _MOST_TICKS)
+    axis.set_ticks(
+        range(0, len(labels), step),
+        list(map(str, labels[::step])),
+        parse_math=False,
+        fontsize=6,
+        rotation=90 if axis.axis_name == "x" else 0,
+    )
+
+
+def _dominant(shares: Array) -> Array:
+    """Return each column's largest component. Empty columns form a group of their own, the last."""
+    return np.where(shares.any(axis=0), shares.argmax(axis=0), len(shares))
 
 
 def _grouped(shares: Array) -> Array:
-    return np.lexsort((-shares.max(axis=0), shares.argmax(axis=0)))
+    """Order the columns by their dominant component, the purest first."""
+    return np.lexsort((-shares.max(axis=0), _dominant(shares)))
