@@ -123,6 +123,13 @@ def test_other_rows_that_describe_the_columns(path, text, n_rows):
     assert read_matrix(path, header_rows=n_rows).X.tolist() == [[5, 9, 3, 7], [8, 2, 6, 1]]
 
 
+def test_a_header_of_two_rows_of_numbers(path):
+    pd.DataFrame(COUNTS, columns=pd.MultiIndex.from_product([[0, 5], [1, 2]])).to_csv(path)
+    assert first_option(path) == {"header": True}
+    assert first_option(path, header=True) == {"header_rows": 2}
+    assert_array_equal(read_matrix(path, header_rows=2).X, COUNTS)
+
+
 def test_a_second_row_can_be_declared_data(path):
     path.write_text("gene,A,A,B,B\nx,1,2,1,2\ny,5,9,3,7")
     assert first_option(path) == {"header_rows": 2}

@@ -81,3 +81,14 @@ def test_an_h5ad_from_before_2020(tmp_path, h5py, anndata):
         file["var"] = np.array([("x",), ("y",)], [("index", "S1")])
     matrix = read_matrix(tmp_path / "m.h5ad")
     assert (matrix.X.tolist(), matrix.row_labels.tolist()) == ([[0, 2, 4], [1, 3, 5]], ["x", "y"])
+
+
+@pytest.mark.filterwarnings("ignore:.*encoding metadata")
+def test_a_layer_without_encoding_metadata(tmp_path, h5py, anndata):
+    X = np.arange(6.0).reshape(3, 2)
+    anndata.AnnData(X, layers={"counts": 2 * X}).write_h5ad(tmp_path / "m.h5ad")
+    with h5py.File(tmp_path / "m.h5ad", "r+") as file:  # anndata 0.7 wrote none.
+        for name in "X", "layers", "layers/counts":
+            file[name].attrs.clear()
+    assert_array_equal(read_matrix(tmp_path / "m.h5ad", key="counts").X, 2 * X.T)
+    assert_array_equal(read_matrix(tmp_path / "m.h5ad").X, X.T)

@@ -79,8 +79,10 @@ def has_header(first: Row, below: list[list[str]], n_text: int) -> bool:
         return True
     # Beside row names, nothing tells numeric column names from a first row of data.
     has_words = any(map(is_word, cells + [cell for row in below for cell in row[:n_text]]))
-    is_distinct_after_gap = not corner and len(set(cells)) == len(cells) > 2
-    if stands_out or has_words or is_distinct_after_gap:
+    # An empty corner may be a missing value, or begin a header of distinct names or several rows.
+    is_distinct = len(set(cells)) == len(cells) > 2
+    next_is_unnamed = bool(below) and not below[0][0]
+    if stands_out or has_words or (not corner and (is_distinct or next_is_unnamed)):
         raise OptionError(
             t"line {line} ({_preview(cells)}) may be column names or data: pass"
             t" {Option('header', True, False)}"

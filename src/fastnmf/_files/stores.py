@@ -60,7 +60,8 @@ def _stored_layers(store: Any) -> dict[str, Any]:
     group = store["layers"]
 
     def stop_at_layers(read: Any, elem_name: str, elem: Any, *, iospec: Any) -> Any:
-        is_layer = iospec.encoding_type in ("array", "csr_matrix", "csc_matrix")
+        is_dense = len(getattr(elem, "shape", ())) == 2
+        is_layer = is_dense or iospec.encoding_type in ("csr_matrix", "csc_matrix")
         return elem if is_layer else read(elem)
 
     return dict(require("anndata.experimental").read_dispatched(group, stop_at_layers))
