@@ -29,7 +29,7 @@ class Progress:
             elif self._show is not False and time.monotonic() >= self._due:
                 from tqdm.auto import tqdm
 
-                disable = False if self._show else None
+                disable = False if self._show else None  # None hides it where there is no terminal
                 self._bar = tqdm(
                     initial=self._count, disable=disable, leave=bool(self._show), **self._settings
                 )

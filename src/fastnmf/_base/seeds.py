@@ -21,5 +21,5 @@ def draw_entropy(random_state: Seed) -> int:
 
 def draw_seeds(random_state: Seed, count: int) -> list[int]:
     """Return a seed for each of several fits."""
-    seeds = np.random.SeedSequence(draw_entropy(random_state)).generate_state(count, np.uint64)
-    return [int(seed) for seed in seeds]
+    sequence = np.random.SeedSequence(draw_entropy(random_state))
+    return [int(seed) for seed in sequence.generate_state(count, np.uint64)]

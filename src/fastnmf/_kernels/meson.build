@@ -9,7 +9,6 @@ kernels = {
   'hals': ['float64', 'float32'],
   'projection': ['float64', 'float32'],
   'quadratic': ['float64'],
-  'linkage': ['float32'],
 }
 shared = files('entry.pxd', 'matrix.pxd', 'panel.pxi', 'simd.pxd', 'team.pxd', 'tile.pxd')
 

@@ -1,7 +1,9 @@
 """Consensus over restarts (Brunet et al. 2004)."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from fastnmf._base.seeds import draw_seeds
 from fastnmf._base.typing import Array, Seed
 from fastnmf._data import Source, open_source
 from fastnmf._data.shared import shared
+from fastnmf._kernels.threads import use_threads
 from fastnmf._models.registry import FUNCTIONS
 from fastnmf._results.factorization import Factorization
 from fastnmf._results.fit import Fit
@@ -34,9 +37,11 @@ class Consensus(Factorization):
     stability : ndarray of shape (rank,)
         The mean cosine between a column of W and its matches.
     labels : ndarray of shape (n,)
-        Each column's cluster: the component, from 0, that dominates it in most runs.
+        Each column's cluster: the component, from 0, that dominates it in most runs. It is -1
+        for a column that no component is in, such as one of zeros. The three scores below leave
+        those columns out, and are NaN if there is no other.
     votes : ndarray of shape (n_runs, n)
-        The component that dominates each column in each run.
+        The component that dominates each column in each run, or -1.
     cophenetic : float
         How well a tree reproduces the distances 1 - C. Past 2000 columns it uses 2000 of them.
     dispersion : float
@@ -87,7 +92,7 @@ def consensus(
     rank: int,
     n_runs: int = 30,
     *,
-    model: str | Callable[..., Fit] = "nsnmf",
+    model: str | Callable[..., Fit] | None = None,
     mask: Any = None,
     missing: Any = None,
     random_state: Seed = None,
@@ -106,13 +111,14 @@ def consensus(
         The number of components, and of clusters.
     n_runs : int, default 30
         The number of starts.
-    model : str or function, default "nsnmf"
-        Any model but `snpa`, which has no random start.
+    model : str or function, optional
+        Any model but `snpa`, which has no random start. By default it is plain `nmf`, or `nsnmf`
+        if `theta` is given.
     mask, missing, random_state, progress : optional
         As for a single fit.
     n_jobs : int, optional
         How many runs go at once. It changes no result. By default small fits go side by side.
-        Runs go through joblib, so `joblib.parallel_config` can send them to a cluster.
+        `joblib.parallel_config` can send the runs to other processes, or to a cluster.
     n_threads : int, optional
         The threads for all runs together.
     **parameters
@@ -122,34 +128,82 @@ def consensus(
     -------
     Consensus
     """
+    if model is None:
+        model = "nsnmf" if "theta" in parameters else "nmf"
     function = model if callable(model) else FUNCTIONS[check_choice("model", model, FUNCTIONS)]
-    if function is FUNCTIONS["snpa"] or str(parameters.pop("init", "random")) != "random":
+    init = parameters.pop("init", "random")
+    if function is FUNCTIONS["snpa"] or not (isinstance(init, str) and init == "random"):
         raise ValueError("consensus needs random starts: it takes no init, and not model='snpa'")
-    rank, source = check_integer("rank", rank, 1, MAX_RANK), shared(open_source(X, mask, missing))
+    rank = check_integer("rank", rank, 1, MAX_RANK)
     seeds = draw_seeds(random_state, check_integer("n_runs", n_runs, 1))
-    jobs = [(function, rank, seed, parameters) for seed in seeds]
+    source = shared(open_source(X, mask, missing))
+
+    task = partial(_restart, function, rank, parameters)
     bar = Progress(progress, "consensus", n_runs, "run")
-    bases: list[Array] = []
-    votes, objectives, converged = [], [np.inf], []
-    for fit in run_all(
-        _run, source, jobs, rank=rank, n_jobs=n_jobs, n_threads=n_threads, progress=bar
-    ):
-        if not bases or fit.objective < min(objectives):
-            best = fit
-        bases.append(fit.W.T.copy())
-        weights = 1 if fit._model.units_in == "W" else bases[-1].sum(axis=1)
-        votes.append((fit.H.T * weights).argmax(axis=1).astype(np.uint16))
-        objectives.append(fit.objective)
-        converged.append(fit.converged)
-    warn_unconverged(converged, parameters.get("tol"))
-    Wt, orders, stability = agreement.align(bases, best.W.T)
-    if best._model.units_in == "H":  # the model's norm: L1 for the divergence, L2 for squares
-        Wt /= np.maximum(np.linalg.norm(Wt, best._model.degree, axis=1, keepdims=True), 1e-30)
-    W = Wt.T.copy()
-    aligned = np.array(
-        [np.argsort(o).astype(np.uint16)[v] for o, v in zip(orders, votes, strict=True)]
+    fits = run_all(task, source, seeds, rank=rank, n_jobs=n_jobs, n_threads=n_threads, progress=bar)
+    runs = _Runs()
+    with closing(fits):
+        for fit in fits:
+            runs.add(fit)
+    warn_unconverged(runs.converged, parameters.get("tol"))
+    with use_threads(n_threads):
+        return _combine(runs, source, n_threads)
+
+
+def _restart(
+    model: Callable[..., Fit],
+    rank: int,
+    parameters: dict[str, Any],
+    X: Source,
+    n_threads: int,
+    seed: int,
+) -> Fit:
+    return model(
+        X, rank, init="random", random_state=seed, n_threads=n_threads, progress=False, **parameters
     )
-    labels = np.argmax([np.sum(aligned == k, axis=0) for k in range(rank)], axis=0)
+
+
+class _Runs:
+    """What a consensus needs of its runs. Only the best keeps its H, which may be large."""
+
+    best: Fit
+
+    def __init__(self) -> None:
+        self.bases: list[Array] = []
+        self.votes: list[Array] = []
+        self.objectives: list[float] = []
+        self.converged: list[bool] = []
+
+    def add(self, fit: Fit) -> None:
+        if not self.objectives or fit.objective < self.best.objective:
+            self.best = fit
+        self.bases.append(fit.W.T.copy())
+        self.votes.append(_dominant_components(fit))
+        self.objectives.append(fit.objective)
+        self.converged.append(fit.converged)
+
+
+def _dominant_components(fit: Fit) -> Array:
+    """Return the component that makes up most of each column."""
+    # Where W has the units of X, H holds fractions already.
+    amounts = fit.H if fit._model.units_in == "W" else fit.H * fit.W.sum(axis=0)[:, None]
+    dominant = amounts.argmax(axis=0).astype(np.int16)
+    dominant[~amounts.any(axis=0)] = agreement.NO_CLUSTER
+    return dominant
+
+
+def _combine(runs: _Runs, source: Source, n_threads: int | None) -> Consensus:
+    best = runs.best
+    Wt, orders, stability = agreement.align(runs.bases, best.W.T)
+    if best._model.units_in == "H":  # medians of normalised components are not normalised
+        norms = np.linalg.norm(Wt, best._model.degree, axis=1, keepdims=True)
+        Wt /= np.where(norms > 0, norms, 1)
+    W = Wt.T.copy()
+
+    votes = np.array(list(map(agreement.renumber, runs.votes, orders, strict=True)))
+    labels = agreement.majority(votes, best.rank)
+    is_clustered = labels != agreement.NO_CLUSTER
+    scored = votes[:, is_clustered]
     return Consensus(
         W=W,
         H=replace(best, W=W).transform(source, n_threads=n_threads),
@@ -158,17 +212,10 @@ def consensus(
         image_shape=best.image_shape,
         stability=stability,
         labels=labels,
-        votes=aligned,
-        cophenetic=agreement.cophenetic(aligned),
-        dispersion=agreement.dispersion(aligned, rank),
-        silhouette=agreement.silhouette(aligned, labels, rank),
+        votes=votes,
+        cophenetic=agreement.cophenetic(scored),
+        dispersion=agreement.dispersion(scored, best.rank),
+        silhouette=agreement.silhouette(scored, labels[is_clustered], best.rank),
         best=best,
-        objectives=np.array(objectives[1:]),
+        objectives=np.array(runs.objectives),
     )
-
-
-def _run(
-    X: Source, n_threads: int, model: Callable[..., Fit], rank: int, seed: int, parameters: Any
-) -> Fit:
-    own = {"init": "random", "random_state": seed, "n_threads": n_threads, "progress": False}
-    return model(X, rank, **own, **parameters)

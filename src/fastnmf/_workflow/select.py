@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +16,30 @@ from fastnmf._base.typing import Array, Seed
 from fastnmf._data import Source, open_source
 from fastnmf._kernels.threads import use_threads
 from fastnmf._models.nsnmf import nsnmf
-from fastnmf._steps import kl, kl_encoding
 from fastnmf._workflow import agreement
+from fastnmf._workflow.held_out import Folds, draw_folds, prediction_losses
 from fastnmf._workflow.parallel import run_all, warn_unconverged
 from fastnmf.metrics import sparseness
 
-_ROW_FOLDS = 3
-_BACKGROUND = 1e-3  # a prediction of exactly 0 could have an infinite divergence
-_SCORES = "held_out_loss held_out_error stability sparseness_w sparseness_h explained_variance"
+# The lowest of many noisy losses is low partly by luck. With a margin of one standard error, the
+# recommended rank would follow that luck from seed to seed.
+_STANDARD_ERRORS = 2
+# Among very many columns any gain is significant, so a rank must also gain this share of the loss.
+_LEAST_GAIN = 0.002
+_LEAST_ROWS = 3  # a hidden row is predicted from the others, and one row cannot encode a column
+
+_TABLE = np.dtype(
+    [
+        ("rank", int),
+        ("theta", float),
+        ("held_out_loss", float),
+        ("held_out_error", float),
+        ("stability", float),
+        ("sparseness_w", float),
+        ("sparseness_h", float),
+        ("explained_variance", float),
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,33 +54,65 @@ class Selection:
         The recommended theta.
     table : structured ndarray
         A row for each pair, which ``pandas.DataFrame(table)`` takes. Its fields are `rank`,
-        `theta`, `held_out_loss` (the mean KL divergence of an entry), `held_out_error` (the
-        standard error of its distance from the lowest), `stability` (the mean cosine between
-        the folds' components and their median), `sparseness_w`, `sparseness_h` and
-        `explained_variance`.
+        `theta`, `held_out_loss` (the KL divergence of an entry in a typical column),
+        `held_out_error` (the standard error of its distance from the lowest), `stability` (the
+        mean cosine between the folds' components and their median), `sparseness_w`,
+        `sparseness_h` and `explained_variance`.
     """
 
     rank: int
     theta: float
     table: Array
 
+    @property
+    def range_ended(self) -> bool:
+        """Whether the ranks ran out before the loss turned, so that a rank not tried may be better.
+
+        It is True if the loss is lowest at the largest rank, or if the smallest rank is
+        recommended and is not 1. It is False if only one rank was tried.
+        """
+        return self._may_be_too_small() or self._may_be_too_large()
+
+    def _may_be_too_small(self) -> bool:
+        ranks = self.table["rank"]
+        return bool(ranks.min() < ranks[self.table["held_out_loss"].argmin()] == ranks.max())
+
+    def _may_be_too_large(self) -> bool:
+        ranks = self.table["rank"]
+        return bool(1 < self.rank == ranks.min() < ranks.max())
+
     def __repr__(self) -> str:
-        names = self.table.dtype.names or ()
-        rows = [names, *([f"{value:.5g}" for value in row] for row in self.table)]
-        lines = ("  ".join(map(str.rjust, row, map(len, names), strict=False)) for row in rows)
-        return "\n".join([f"<Selection: rank {self.rank}, theta {self.theta:g}>", *lines])
+        lines = [f"<Selection: rank {self.rank}, theta {self.theta:g}>"]
+        if self._may_be_too_small():
+            lines.append("The range ended with the loss still falling: try larger ranks.")
+        if self._may_be_too_large():
+            lines.append("The range ended at the recommended rank: try smaller ranks.")
+        names = _TABLE.names or ()
+        lines.append("  ".join(names))
+        for row in self.table:
+            lines.append("  ".join(f"{row[name]:{len(name)}.5g}" for name in names))
+        return "\n".join(lines)
+
+
+class _Job(NamedTuple):
+    rank: int
+    theta: float
+    fold: int
+    seed: int
 
 
 class _Trial(NamedTuple):
-    W: Array
+    """What is kept of one fit."""
+
+    Wt: Array
     converged: bool
-    loss: float
-    scores: tuple[float, float, float]
+    losses: Array  # of the columns that the fit left out
+    scores: tuple[float, float, float]  # the last three fields of the table
 
 
 def select(
     X: Any,
-    ranks: Iterable[int] | int = range(2, 11),
+    ranks: Iterable[int] | int = range(1, 11),
     thetas: Iterable[float] | float = (0, 0.3, 0.5, 0.7),
     *,
     n_runs: int = 5,
@@ -78,11 +127,12 @@ def select(
 ) -> Selection:
     """Score each rank and theta of `nsnmf`, and recommend a pair.
 
-    The columns are split into `n_runs` folds, and each is left out of one fit. Each third of a
-    left-out column is predicted from its encoding on the other two thirds, so every entry is
-    predicted once, by a fit that never saw it.
+    The columns are split into `n_runs` folds, and each is left out of one fit. Each sixth of a
+    left-out column is predicted from its encoding on the rest, so every entry is predicted once,
+    by a fit that never saw it. The held-out loss is a geometric mean over the columns, so that a
+    few heavy ones do not decide.
 
-    The recommended rank is the smallest that comes within one standard error, or 0.2%, of the
+    The recommended rank is the smallest that comes within two standard errors, or 0.2%, of the
     lowest held-out loss. The recommended theta is the largest that comes within `tolerance` of
     the lowest at that rank.
 
@@ -90,7 +140,7 @@ def select(
     ----------
     X : array_like or sparse matrix of shape (m, n)
         Nonnegative data, variables x objects.
-    ranks : int or iterable of int, default 2 to 10
+    ranks : int or iterable of int, default 1 to 10
         The ranks to try.
     thetas : float or iterable of float, default (0, 0.3, 0.5, 0.7)
         The values of theta to try. 0 is plain NMF.
@@ -111,38 +161,48 @@ def select(
         raise TypeError(f"select takes {min(single)}s=, not {min(single)}=")
     ranks = sorted({check_integer("ranks", rank, 1, MAX_RANK) for rank in _listed("ranks", ranks)})
     thetas = sorted({check_number("thetas", theta, 0, 1) for theta in _listed("thetas", thetas)})
-    tolerance, source = check_number("tolerance", tolerance), open_source(X, mask, missing)
-    (m, n), n_runs = source.shape, check_integer("n_runs", n_runs, 2)
-    if m < _ROW_FOLDS or n < n_runs:
-        raise ValueError(f"select needs {_ROW_FOLDS} rows and n_runs columns, but X is {m} x {n}")
-    source.store().close()  # so that the first bad entry of X is named, before any fit starts
-    split, *seeds = draw_seeds(random_state, n_runs + 1)
+    tolerance = check_number("tolerance", tolerance)
+    n_runs = check_integer("n_runs", n_runs, 2)
+    source = open_source(X, mask, missing)
+    m, n = source.shape
+    if m < _LEAST_ROWS or n < n_runs:
+        raise ValueError(f"select needs {_LEAST_ROWS} rows and n_runs columns, but X is {m} x {n}")
+    with use_threads(n_threads), closing(source.store()) as data:  # this also checks the entries
+        row_sums = data.T.column_sums
+        column_sums = data.column_sums
+        unit = data.unit
+    is_scored = column_sums > 0
+    if np.count_nonzero(is_scored) < 2:
+        raise ValueError("select needs at least two columns of X that are not all zero")
+
+    split_seed, *seeds = draw_seeds(random_state, n_runs + 1)
+    folds = draw_folds(row_sums, column_sums, n_runs, split_seed)
     pairs = list(itertools.product(ranks, thetas))
-    jobs = [(*pair, (split, *fold, n_runs), options) for pair in pairs for fold in enumerate(seeds)]
+    jobs = [_Job(*pair, fold, seed) for pair in pairs for fold, seed in enumerate(seeds)]
+    task = partial(_try, folds, options)
     bar = Progress(progress, "select", len(jobs), "run")
     trials = run_all(
-        _try, source, jobs, rank=ranks[-1], n_jobs=n_jobs, n_threads=n_threads, progress=bar
+        task, source, jobs, rank=ranks[-1], n_jobs=n_jobs, n_threads=n_threads, progress=bar
     )
-    by_pair, converged, group = [], [], []
-    for trial in trials:
-        group.append(trial)
-        converged.append(trial.converged)
-        if len(group) == n_runs:
-            stability = agreement.align([t.W.T for t in group], group[0].W.T)[2].mean()
-            by_pair.append(
-                ([t.loss for t in group], [stability, *np.mean([t.scores for t in group], 0)])
-            )
-            group = []
+
+    table = np.zeros(len(pairs), _TABLE)
+    losses = np.empty((len(pairs), n))
+    converged = []
+    with closing(trials):
+        for row, group in enumerate(itertools.batched(trials, n_runs, strict=True)):
+            table[row] = (*pairs[row], np.nan, np.nan, *_scores(group))
+            for fold, trial in enumerate(group):
+                losses[row, folds.columns == fold] = trial.losses
+                converged.append(trial.converged)
     warn_unconverged(converged, options.get("tol"))
-    losses, scores = map(np.array, zip(*by_pair, strict=True))
-    losses *= n_runs / max(m * n - source.n_missing, 1)
-    means = losses.mean(axis=1)
-    errors = np.std(losses - losses[means.argmin()], axis=1, ddof=1) / np.sqrt(n_runs)
-    fields = [("rank", int), *((name, float) for name in ["theta", *_SCORES.split()])]
-    table = np.array(
-        list(zip(*zip(*pairs, strict=True), means, errors, *scores.T, strict=True)), fields
-    )
-    return Selection(*_recommend(table, tolerance), table)
+
+    # A loss under the rounding error of its column could even be negative.
+    rounding = np.finfo(column_sums.dtype).eps * column_sums.astype(float) * unit
+    losses = np.maximum(losses, rounding)[:, is_scored]
+    observed_rows = m - source.n_missing / n
+    table["held_out_loss"], table["held_out_error"] = _typical_losses(losses / observed_rows)
+    rank = _choose_rank(table)
+    return Selection(rank, _choose_theta(table, rank, tolerance), table)
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -152,43 +212,49 @@ def _listed(name: str, values: Any) -> list[Any]:
     return listed
 
 
-def _recommend(table: Array, tolerance: float) -> tuple[int, float]:
-    loss = table["held_out_loss"]
-    allowance = np.maximum(table["held_out_error"], 0.002 * loss.min())
-    rank = table["rank"][loss <= loss.min() + allowance].min()
-    rows = table[table["rank"] == rank]
-    near = rows["held_out_loss"] <= (1 + tolerance) * rows["held_out_loss"].min()
-    return int(rank), float(rows["theta"][near].max())
-
-
-def _try(
-    X: Source, n_threads: int, rank: int, theta: float, plan: tuple[int, ...], options: Any
-) -> _Trial:
-    """Fit without one fold of the columns, and score the fit on them."""
-    split, fold, seed, n_folds = plan
-    rng = np.random.default_rng(split)
-    row_folds, is_left_out = (
-        rng.permutation(X.shape[0]) % _ROW_FOLDS,
-        rng.permutation(X.shape[1]) % n_folds == fold,
-    )
-    own: Any = {"random_state": seed, "n_threads": n_threads, "progress": False}
-    fit = nsnmf(X.take(None, np.flatnonzero(~is_left_out)), rank, theta, **own, **options)
+def _try(folds: Folds, options: dict[str, Any], X: Source, n_threads: int, job: _Job) -> _Trial:
+    """Fit without one fold of the columns, and predict them."""
+    is_left_out = folds.columns == job.fold
+    # Random starts let `stability` show where fits disagree.
+    start: Any = {"init": "random", "random_state": job.seed}
     with use_threads(n_threads):
-        basis = kl.smooth(fit.W.T, theta)  # (W S)'
-        basis += _BACKGROUND * (basis.mean(axis=0) + 0.1 / basis.shape[1])
-        left_out = X.take(None, np.flatnonzero(is_left_out))
-        loss = sum(_predict(left_out, basis, row_folds == part) for part in range(_ROW_FOLDS))
+        kept = X.take(None, np.flatnonzero(~is_left_out))
+        fit = nsnmf(
+            kept, job.rank, job.theta, n_threads=n_threads, progress=False, **start | options
+        )
+        losses = prediction_losses(fit, X.take(None, np.flatnonzero(is_left_out)), folds.rows)
     scores = sparseness(fit.W), sparseness(fit.H, axis=1), fit.explained_variance
-    return _Trial(fit.W, fit.converged, loss, scores)
+    return _Trial(fit.W.T, fit.converged, losses, scores)
 
 
-def _predict(X: Source, basis: Array, is_hidden: Array) -> float:
-    """Return the divergence on the hidden rows, of an encoding made on the others."""
-    seen, hidden = np.flatnonzero(~is_hidden), np.flatnonzero(is_hidden)
-    basis = basis / basis[:, seen].sum(axis=1, keepdims=True)
-    with closing(X.take(seen, None).store()) as data:
-        H, unit = kl_encoding.encode(data, basis.take(seen, axis=1), 0), data.unit
-    H += _BACKGROUND * H.mean()
-    with closing(X.take(hidden, None).store()) as data:
-        H *= unit / data.unit if H.any() else 0
-        return data.loss("kl", basis.take(hidden, axis=1), H) * data.unit
+def _scores(trials: tuple[_Trial, ...]) -> tuple[float, ...]:
+    """Return the stability of one pair's fits, and the means of their own scores."""
+    bases = [trial.Wt for trial in trials]
+    stability = agreement.align(bases, bases[0]).stability.mean()
+    return stability, *np.mean([trial.scores for trial in trials], axis=0)
+
+
+def _typical_losses(losses: Array) -> tuple[Array, Array]:
+    """Return each row's geometric mean, and the standard error of its distance from the lowest.
+
+    Columns differ far more than fits do, so each column is compared with itself.
+    """
+    logs = np.log(losses)
+    means = np.exp(logs.mean(axis=1))
+    log_ratios = logs - logs[means.argmin()]
+    relative_errors = log_ratios.std(axis=1, ddof=1) / np.sqrt(losses.shape[1])
+    return means, means.min() * relative_errors
+
+
+def _choose_rank(table: Array) -> int:
+    losses = table["held_out_loss"]
+    margins = np.maximum(_STANDARD_ERRORS * table["held_out_error"], _LEAST_GAIN * losses.min())
+    return int(table["rank"][losses <= losses.min() + margins].min())
+
+
+def _choose_theta(table: Array, rank: int, tolerance: float) -> float:
+    rows = table[table["rank"] == rank]
+    if rank == 1:  # there is nothing to smooth, so every theta gives the same fit
+        return float(rows["theta"].min())
+    is_near = rows["held_out_loss"] <= (1 + tolerance) * rows["held_out_loss"].min()
+    return float(rows["theta"][is_near].max())
