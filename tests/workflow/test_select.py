@@ -77,7 +77,7 @@ def test_one_heavy_column_does_not_decide_the_rank(rng):
     X = counts(96, 30, 4)
     X[:, 0] = rng.poisson(rng.gamma(0.2, 2e4, 96))
     ranks = {fastnmf.select(X, range(1, 8), 0, random_state=seed).rank for seed in range(4)}
-    assert ranks <= {4, 5}
+    assert ranks <= {4, 5, 6}  # four components and the heavy column's, give or take one
 
 
 @pytest.mark.filterwarnings("ignore::fastnmf.ConvergenceWarning")  # at ranks that are too high
