@@ -10,7 +10,7 @@ from fastnmf._kernels.matrix cimport flat, pieces, real_type
 from fastnmf._kernels.simd cimport (
     LANES, lane, load_first, maximum, minimum, prefetch, real, splat, total, vec,
 )
-from fastnmf._kernels.team cimport omp_get_max_threads, run
+from fastnmf._kernels.team cimport run, team_size
 
 import numpy as np
 
@@ -119,7 +119,7 @@ def transposed(Py_ssize_t m, starts, rows, values):
     """Return (starts, rows, values) of the transpose. `survey` has passed the rows."""
     cdef Turn job
     job.X = view(m, starts, rows, values)
-    cdef Py_ssize_t chunks = max(1, min(omp_get_max_threads(), job.X.size // (2 * m + SPAN)))
+    cdef Py_ssize_t chunks = max(1, min(team_size(), job.X.size // (2 * m + SPAN)))
     edges = np.searchsorted(starts, np.arange(chunks + 1) * job.X.size // chunks).astype(np.int64)
     places, new_starts = np.zeros((chunks, m), np.int64), np.zeros(m + 1, np.int64)
     columns, new_values = np.empty_like(rows), np.empty_like(values)

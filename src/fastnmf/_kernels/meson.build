@@ -37,7 +37,7 @@ facts = [
   '-DBUILDS="@0@"'.format(' '.join(builds)),
   '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
 ]
-modules += {'runtime': ['runtime', facts]}
+modules += {'runtime': ['runtime', facts], 'team': ['team', []]}
 
 cython = find_program('cython')
 openmp = dependency('openmp', required: get_option('openmp'))
@@ -76,4 +76,4 @@ foreach name, recipe : modules
   )
 endforeach
 
-py.install_sources('__init__.py', 'config.py', 'threads.py', subdir: 'fastnmf/_kernels')
+py.install_sources('__init__.py', 'blas.py', 'config.py', 'threads.py', subdir: 'fastnmf/_kernels')

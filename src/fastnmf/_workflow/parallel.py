@@ -9,7 +9,7 @@ from fastnmf._base.checks import check_integer
 from fastnmf._base.progress import Progress
 from fastnmf._data import Source
 from fastnmf._fitting.loop import ConvergenceWarning, runs_side_by_side, without_warning
-from fastnmf._kernels.threads import count_threads, run_side_by_side
+from fastnmf._kernels.threads import count_threads, run_side_by_side, unbound
 
 type Task[Job, Result] = Callable[[Source, int, Job], Result]
 
@@ -71,7 +71,8 @@ def _in_processes[Job, Result](
     from joblib import Parallel, delayed
 
     parallel = Parallel(n_jobs, return_as="generator" if can_stream else "list")
-    yield from parallel(delayed(_run)(task, source, 1, job) for job in jobs)
+    with unbound():
+        yield from parallel(delayed(_run)(task, source, 1, job) for job in jobs)
 
 
 def _run[Job, Result](task: Task[Job, Result], source: Source, n_threads: int, job: Job) -> Result:
