@@ -3,9 +3,7 @@
 import pickle
 import tracemalloc
 
-import anndata
 import dask.array as da
-import h5py
 import numpy as np
 import pytest
 import scipy.sparse
@@ -89,17 +87,21 @@ def test_what_cannot_be_done_says_so():
         short(X[X[:, 0] > 3])
 
 
-def test_zarr_and_hdf5(tmp_path):
+def test_zarr(tmp_path):
     X = counts().astype(np.uint16)
     zarr.save(tmp_path / "x.zarr", X)
     assert_same_fit(short(zarr.open(tmp_path / "x.zarr")), short(X))
     assert_same_fit(short(fastnmf.read_matrix(tmp_path / "x.zarr")), short(X))
+
+
+def test_hdf5(h5py, tmp_path):
+    X = counts().astype(np.uint16)
     with h5py.File(tmp_path / "x.h5", "w") as file:
         assert_same_fit(short(file.create_dataset("X", data=X, chunks=(7, 5))), short(X))
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
-def test_backed_anndata(form, tmp_path):
+def test_backed_anndata(anndata, form, tmp_path):
     anndata.AnnData(form(counts().T)).write_h5ad(tmp_path / "a.h5ad")
     backed = anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")
     assert_same_fit(short(backed), short(counts()))
@@ -133,7 +135,7 @@ def test_a_block_can_move_to_a_machine_with_other_vectors(shape):
         assert np.array_equal(block.columns(np.arange(shape[1])).T * block.unit, X)
 
 
-def test_an_estimator_does_not_gather(monkeypatch):
+def test_an_estimator_does_not_gather(anndata, monkeypatch):
     X, model = counts(), fastnmf.estimators.NSNMF(3, max_iter=5, tol=0, random_state=0)
     lazy, expected = da.from_array(X, (15, -1)), model.fit_transform(X)
     monkeypatch.setattr(da.Array, "__array__", None)

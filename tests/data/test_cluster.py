@@ -63,18 +63,20 @@ def test_other_solvers_reach_the_same_loss(client, model, options):
     assert fit.objective == pytest.approx(expected.objective)
 
 
-def test_blocks_are_made_once_and_an_iteration_is_one_round_trip(client):
+def test_blocks_are_read_once_and_an_iteration_is_one_round_trip(client):
     def count_tasks(max_iter):
         with get_task_stream() as stream:
             fastnmf.nsnmf(da.from_array(X, (-1, 75)), 3, **MU | {"max_iter": max_iter})
         names = [str(task["key"]) for task in stream.data]
         return [
             sum(name.startswith(kind) for name in names)
-            for kind in ("_prepare", ("_call", "_advance"))
+            for kind in ("_join", "_prepare", ("_call", "_advance"))
         ]
 
-    (made, calls), (made_again, more_calls) = count_tasks(2), count_tasks(7)
-    assert (made, made_again, more_calls - calls) == (4, 4, 4 * 5)
+    short, long = count_tasks(2), count_tasks(7)
+    # Each block is read once. It is packed to be surveyed, and again in the unit of the whole.
+    assert short[:2] == long[:2] == [4, 2 * 4]
+    assert long[2] - short[2] == 4 * 5
 
 
 def test_a_killed_worker_changes_nothing(client, monkeypatch):
@@ -95,7 +97,7 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name in MODELS if "per-factor" not in name])
 def test_parts_held_on_the_workers_survive_callbacks_and_checkpoints(client, name, monkeypatch):
-    monkeypatch.setattr("fastnmf._data.blocks._LONGEST_HOLD", 7)
+    monkeypatch.setattr("fastnmf._data.blocks._LONGEST_STAY", 7)
     options = {"max_iter": 12, "tol": 0, "random_state": 0, "callback": lambda fit: None}
     fit, expected = (MODELS[name](A, 2, **options) for A in (da.from_array(X, (-1, 150)), X))
     assert_close(fit.reconstruct(), expected.reconstruct(), 1e-8)
@@ -129,7 +131,7 @@ def test_the_command_line_takes_a_store_and_a_scheduler(client, tmp_path):
     with get_task_stream(client) as stream:
         assert main([*line.split(), "--scheduler", client.scheduler.address]) == 0
     assert stream.data
-    assert_close(fastnmf.load(tmp_path / "fit.npz").W, fastnmf.nsnmf(X, 3, **MU).W, 1e-9)
+    assert_close(fastnmf.load(tmp_path / "fit.npz").W, fastnmf.nmf(X, 3, **MU).W, 1e-9)
 
 
 def test_the_command_line_does_not_ignore_a_scheduler(client, tmp_path, capsys):

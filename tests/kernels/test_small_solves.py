@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from fastnmf._kernels import gram, quadratic_form
 from helpers import assert_close, precision
 from reference import least_squares as reference
 
 import fastnmf
 from fastnmf import _kernels
-from fastnmf._steps.base import gram, gram_error
 
 pytestmark = pytest.mark.usefixtures("build")
 
@@ -45,7 +45,7 @@ def test_simplex_projection_names_a_bad_entry(value, length, axis):
 
 def hoyer(y, sparseness):
     out, root = np.empty((1, len(y))), np.sqrt(len(y))
-    _kernels.load("projection", float).hoyer(y[None], root - sparseness * (root - 1), out)
+    _kernels.hoyer(y[None], root - sparseness * (root - 1), out)
     return out[0]
 
 
@@ -80,7 +80,7 @@ def test_exact_solves_agree_with_scipy(rank, constraint, rng):
     X = A @ rng.normal(0.6 / rank, 1 / rank, (rank, 19))
     expected = np.transpose([reference.solve(A, x, constraint) for x in X.T])
     for start in (np.zeros((rank, 19)), 3 * rng.random((rank, 19)), expected.copy()):
-        _kernels.load("quadratic", float).solve(start, A.T @ A, A.T @ X, constraint)
+        _kernels.solve(start, A.T @ A, A.T @ X, constraint)
         np.testing.assert_allclose(start, expected, atol=1e-7)
 
 
@@ -88,7 +88,7 @@ def test_exact_solves_agree_with_scipy(rank, constraint, rng):
 def test_exact_solves_with_a_singular_matrix(constraint, rng):
     A = rng.random((3, 4))[:, [0, 1, 2, 3, 3, 0, 1]] * [1, 1, 1, 1, 1, 1, 0]
     X, H = rng.random((3, 50)), np.zeros((7, 50))
-    _kernels.load("quadratic", float).solve(H, A.T @ A, A.T @ X, constraint)
+    _kernels.solve(H, A.T @ A, A.T @ X, constraint)
     best = np.transpose([reference.solve(A, x, constraint) for x in X.T])
     errors = [np.sum((X - A @ F) ** 2, axis=0) for F in (H, best)]
     np.testing.assert_allclose(*errors, atol=1e-8)
@@ -104,7 +104,7 @@ def test_coordinate_descent(rank, dtype, rng):
         P = G @ rng.normal(0.5, 1, (rank, n)).astype(dtype)
         expected = reference.hals(start, G, P, 2)
         H, ahead = old.copy(), start.copy()
-        _kernels.load("hals", dtype).descend(H, ahead, G, P, 2, 0.5)
+        _kernels.descend(H, ahead, G, P, 2, 0.5)
         assert_close(H, expected, 30 * precision(dtype))
         assert_close(ahead, np.maximum(1.5 * expected - 0.5 * old, 0), 30 * precision(dtype))
 
@@ -116,5 +116,5 @@ def test_gram_matrices_and_their_forms(rank, dtype, rng):
         G, exact = gram(H), H.astype(float)
         assert_close(G, exact @ exact.T, precision(dtype))
         expected, values = np.sum(exact * (G @ exact + 2 * P), axis=0), np.ones(n)
-        assert_close(gram_error(H, G, -P, values), expected.sum(), precision(dtype))
+        assert_close(quadratic_form(H, G, -P, values), expected.sum(), precision(dtype))
         assert_close(values, 1 + expected, precision(dtype))

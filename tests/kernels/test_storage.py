@@ -30,11 +30,11 @@ def check(is_sparse, is_masked, X, rank, rng):
     for view, A, seen in [(data, X / data.unit, observed), (data.T, X.T / data.unit, observed.T)]:
         Wt, H = (rng.uniform(0.1, 1, (rank, length)).astype(X.dtype) for length in A.shape)
         Y, tolerance = Wt.T.astype(float) @ H, precision(X.dtype)
-        for product in view.product, view.only_product:
-            assert_close(product(Wt), Wt @ (A * seen).astype(float), tolerance)
+        assert_close(view.product(Wt), Wt @ (A * seen).astype(float), tolerance)
         chosen = rng.integers(A.shape[1], size=3)
         assert np.array_equal(view.columns(chosen), (A * seen).T[chosen])
         A = np.where(seen, A, Y)
+        assert_close(view.filled_columns(chosen, Wt, H), A.T[chosen], tolerance)
         assert_close(view.filled_product(Wt, H), Wt @ A, tolerance)
         assert_close(view.ratio_product(Wt, H), Wt @ (A / Y), tolerance)
         for loss, entries, zeros in [("kl", kl_div(A, Y), Y), ("squared", (A - Y) ** 2, Y**2)]:
@@ -71,7 +71,8 @@ def test_every_dtype_is_packed_exactly(kind, draft, rng):
     top = np.iinfo(kind).max if np.dtype(kind).kind in "iu" else 200
     whole = (0.99 * top * rng.random((300, 530)) * (rng.random((300, 530)) < 0.8)).astype(kind)
     for X in [whole, whole.T, whole[::-2, ::3], np.asfortranarray(whole)]:
-        data = open_source(X).store(draft=draft)
+        source = open_source(X)
+        data = source.store_rounded() if draft else source.store()
         expected = (X.astype(float) * (1 / data.unit)).astype(data.dtype)
         assert np.array_equal(data.columns(np.arange(X.shape[1])).T, expected)
         assert 0.999 < expected.max() <= 2
@@ -126,16 +127,6 @@ def test_the_thread_count_changes_no_bit(dtype, rng):
             ]
         results.add(b"".join(array.tobytes() for array in passes))
     assert len(results) == 1
-
-
-def test_a_product_in_chunks_of_sparse_rows(dtype, rng):
-    X = matrix(rng, (2000, 37), dtype)
-    data, Wt = open_source(scipy.sparse.csr_array(X)).store(), rng.random((19, 2000), dtype)
-    with use_threads(1):
-        alone = data.only_product(Wt)
-    assert_close(alone * data.unit, Wt.astype(float) @ X, precision(dtype))
-    with use_threads(3):
-        assert np.array_equal(data.only_product(Wt), alone)
 
 
 def test_kernels_refuse_arrays_of_the_wrong_shape_or_type(dtype):

@@ -181,11 +181,14 @@ def test_a_given_start_is_left_alone_and_keeps_its_order(model):
     assert_close(fit.W, start[0], 0.1)
 
 
-def test_a_dead_component_recovers(model):
+def test_a_dead_component_recovers_unless_the_solver_is_a_published_one(model):
     X = counts()
     W, H = start_for(X, 3)
     W[:, 1], H[1], W[:9, 0] = 0, 0, 0
     fit = model(X, 3, init=(W, H), max_iter=1000, tol=0)
+    if fit.params.get("solver") in ("mu", "per-factor"):
+        assert not (fit.W[W == 0].any() or fit.H[H == 0].any())
+        return
     assert fit.explained_variance > model(X, 3).explained_variance - 0.005
 
 

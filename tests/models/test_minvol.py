@@ -163,7 +163,7 @@ def test_pixels_without_data_are_set_aside_when_sums_are_one(scene):
     fit, clean = (fastnmf.sqrt_minvol(A, 4, constraint="sum=1") for A in (X, X[:, 101:]))
     assert fit.outliers.tolist() == list(range(101))
     assert relative_error(fit.W, clean.W, match=True) < 1e-3
-    np.testing.assert_allclose(fit.H.sum(axis=0), 1)
+    np.testing.assert_allclose(fit.H.sum(axis=0), X.any(axis=0))
 
 
 def test_a_fill_value_is_set_aside_or_refused(scene):

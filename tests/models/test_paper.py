@@ -18,7 +18,9 @@ def table_1_row(model, **parameters):
     for seed in range(10):
         rng = np.random.default_rng(seed)
         X = rng.random((5, 3)) @ rng.random((3, 20))
-        rows.append(summary(model(X, 3, random_state=seed, max_iter=2000, tol=0, **parameters)))
+        # An exact fit is not unique, so its sparseness depends on the start. The paper's is random.
+        fit = model(X, 3, init="random", random_state=seed, max_iter=2000, tol=0, **parameters)
+        rows.append(summary(fit))
     return np.median(rows, axis=0)
 
 

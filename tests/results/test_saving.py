@@ -81,10 +81,10 @@ def test_newer_foreign_and_pickled_files_are_refused(saved):
     arrays = dict(np.load(saved))
     header = json.loads(str(arrays["header"]))
     for contents, message in [
-        (arrays | {"header": json.dumps(header | {"version": 2})}, "version 2.*upgrade"),
+        (arrays | {"header": json.dumps(header | {"version": 3})}, "version 3.*upgrade"),
         ({"X": arrays["W"]}, "not a saved fit"),
         (arrays | {"W": np.array([print])}, "pickle"),
-        (arrays | {"W": arrays["W"][:, :2]}, "shapes"),
+        (arrays | {"W": arrays["W"][:, :2]}, "shape"),
     ]:
         np.savez(saved, **contents)
         with pytest.raises(ValueError, match=message):

@@ -2,78 +2,23 @@
 
 import copy
 import itertools
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any, NamedTuple, Self
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
 from fastnmf._base.checks import EntryError, check_layout, check_size
 from fastnmf._base.typing import Array
-from fastnmf._data.base import ColumnWork, Data, Loss, Sums, working_dtype
-from fastnmf._data.memory import in_memory
+from fastnmf._data.bands import Band
+from fastnmf._data.base import ColumnWork, Data, Handle, Totals, working_dtype
+from fastnmf._data.pool import Arguments, Cell, Pool, RemotePool, Results
 from fastnmf._data.source import Source
+from fastnmf._kernels import Entry, EntryLoss
 
-type Cell = tuple[int, int]
-type Arguments = dict[Cell, tuple[Any, ...]]
-type Results = dict[Any, Any]
-
-_LONGEST_HOLD = 100  # calls, which is how many a lost worker's parts can take to make again
-
-
-class Band(NamedTuple):
-    """A run of the stored rows or columns, or a choice from one."""
-
-    stored: slice
-    places: Any  # where they are in X: a slice, or indices
-    picks: Array | None = None  # which of the run they are, if not all
-
-    def of(self, A: Array) -> Array:
-        """Return this band's columns of a factor."""
-        return A[..., self.places] if self.picks is None else A.take(self.places, axis=-1)
-
-    def take(self, indices: Array) -> Band:
-        """Return what is left of the band in X[indices]."""
-        places = np.r_[self.places]
-        kept = np.flatnonzero(np.isin(indices, places))
-        picks = np.searchsorted(places, indices[kept])
-        return Band(self.stored, kept, picks if self.picks is None else self.picks[picks])
-
-
-def bands(edges: Iterable[int]) -> list[Band]:
-    """Return the bands between these edges."""
-    return [Band(slice(a, b), slice(a, b)) for a, b in itertools.pairwise(edges) if b > a]
-
-
-def merge(results: Results, part: Results) -> None:
-    """Take in one block's results. Those under a key that is there already are added to it."""
-    for key, value in part.items():
-        results[key] = results[key] + value if key in results else copy.copy(value)
-
-
-class Pool(ABC):
-    """Where the blocks are, and how to run a task on each."""
-
-    can_hold = False
-    steps_held = 0
-
-    @abstractmethod
-    def run(self, task: Callable[..., Results], arguments: Arguments) -> Results:
-        """Call ``task(block, *arguments[cell])`` for each cell, and merge the results."""
-
-    def advance(
-        self, task: Callable[..., tuple[Results, Results]], arguments: Arguments
-    ) -> Results:
-        """Run a task that also returns a state. That stays, as the next task's last argument."""
-        raise NotImplementedError
-
-    def collect(self) -> Results:
-        """Return the merged states, and forget them."""
-        raise NotImplementedError
-
-    def close(self) -> None:  # noqa: B027
-        """Let go of the blocks."""
+_LONGEST_STAY = 100  # calls, which is how many a lost worker's parts can take to make again
 
 
 class BlockSource(Source):
@@ -84,22 +29,32 @@ class BlockSource(Source):
     def __init__(self, X: Any, rows: list[Band], columns: list[Band]) -> None:
         check_layout("X", X.shape, X.dtype)
         check_size(X.shape, 0)
-        self.matrix, self.rows, self.columns = X, rows, columns
-        self.shape, self.n_stored = X.shape, X.shape[0] * X.shape[1]
+        self.matrix = X
+        self.rows = rows
+        self.columns = columns
+        self.shape = X.shape
         self.dtype = working_dtype(X.dtype)
+        self.n_stored = X.shape[0] * X.shape[1]
 
     @abstractmethod
     def pool(self, cells: dict[Cell, tuple[Band, Band]]) -> Pool:
-        """Return a pool whose block for a cell is `prepare` of what its bands store."""
+        """Return a pool of these blocks, each in its own unit."""
 
-    def store(self, *, draft: bool = False) -> Data:
+    def store(self) -> Data:
         grid = itertools.product(enumerate(self.rows), enumerate(self.columns))
-        pool = self.pool({(i, j): (row, column) for (i, row), (j, column) in grid})
+        cells = {(i, j): (row, column) for (i, row), (j, column) in grid}
+        pool = self.pool(cells)
         try:
-            return Blocks(self, pool)
+            found = pool.run(_survey, dict.fromkeys(cells, ()))
+            if found["errors"]:
+                raise min(found["errors"], key=lambda error: (error.row, error.column))
+            unit = max(found["units"], default=1.0)
+            pool = pool.in_unit(unit)
         except BaseException:
             pool.close()
             raise
+        common = self.shape, self.dtype, unit, self.n_stored, False
+        return Blocks(*common, pool, self.rows, self.columns, max(found["precisions"]))
 
     def take(self, rows: Array | None, columns: Array | None) -> Self:
         def chosen(axis: list[Band], indices: Array | None) -> list[Band]:
@@ -107,104 +62,133 @@ class BlockSource(Source):
                 return axis
             return [band for band in (b.take(indices) for b in axis) if np.size(band.places)]
 
-        part, (m, n) = copy.copy(self), self.shape
-        part.rows, part.columns = chosen(self.rows, rows), chosen(self.columns, columns)
+        m, n = self.shape
+        part = copy.copy(self)
+        part.rows = chosen(self.rows, rows)
+        part.columns = chosen(self.columns, columns)
         part.shape = m if rows is None else len(rows), n if columns is None else len(columns)
         return part
 
 
-def prepare(stored: Any, row: Band, column: Band, dtype: np.dtype[Any]) -> Data | EntryError:
-    """Check and store one block. A bad entry is returned, so that the first of all can be named."""
-    if np.ma.is_masked(stored):
-        raise ValueError("a matrix that is read in blocks cannot have masked entries")
-    try:
-        source = in_memory(stored if working_dtype(stored.dtype) == dtype else stored.astype(dtype))
-        if row.picks is not None or column.picks is not None:
-            source = source.take(row.picks, column.picks)
-        return source.store()
-    except EntryError as error:
-        return error.moved(np.r_[row.stored], np.r_[column.stored])
-
-
+@dataclass(eq=False)
 class Blocks(Data):
     """Each operation is one call on the pool, which sends and returns only parts of factors."""
 
-    def __init__(self, source: BlockSource, pool: Pool) -> None:
-        self.shape, self.dtype, self.n_stored = source.shape, source.dtype, source.n_stored
-        self._bands, self._pool = (source.rows, source.columns), pool
-        self._held: dict[int, Array] = {}  # by id: the arrays whose parts the pool holds
-        cells = itertools.product(range(len(source.rows)), range(len(source.columns)))
-        found = pool.run(_survey, dict.fromkeys(cells, ()))
-        if errors := found["errors"]:
-            raise min(errors, key=lambda error: error.args[1:3])
-        self.unit, self._precision = max(found["units"], default=1.0), max(found["precisions"])
+    pool: Pool
+    row_bands: list[Band]
+    column_bands: list[Band]
+    precision: float
+    is_transposed: bool = False  # against the blocks in the pool
+
+    @cached_property
+    def T(self) -> Blocks:
+        return replace(
+            self,
+            shape=self.shape[::-1],
+            row_bands=self.column_bands,
+            column_bands=self.row_bands,
+            is_transposed=not self.is_transposed,
+        )
 
     @property
     def loss_precision(self) -> float:
-        return float(self._precision)
+        return self.precision
 
-    @property
-    def _axes(self) -> tuple[list[Band], list[Band]]:
-        return self._bands[::-1] if self.transposed else self._bands
-
-    def _task(self, work: Callable[..., Any]) -> Callable[..., Any]:
-        return partial(_visit, self.unit, self.transposed, work)
-
-    def _arguments(self, parts: Callable[[Band, Band], Any]) -> Arguments:
-        """Return (j, *parts(row, column)) for each block, where j numbers the column bands."""
-        return {
-            (j, i) if self.transposed else (i, j): (j, *parts(row, column))
-            for (i, row), (j, column) in itertools.product(*map(enumerate, self._axes))
-        }
-
-    def _run(self, work: Callable[..., Results], parts: Callable[[Band, Band], Any]) -> Results:
-        self.fetch()
-        return self._pool.run(self._task(work), self._arguments(parts))
-
-    def _gather(self, results: Results, out: Array, slot: int = 0) -> Array:
-        for j, column in enumerate(self._axes[1]):
-            out[..., column.places] = results[j, slot]
-        return out
-
-    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array) -> Array:
+    def entry_product(self, entry: Entry, Wt: Array, H: Array, weights: Array) -> Array:
         def parts(row: Band, column: Band) -> tuple[Array, ...]:
             left = row.of(Wt)
             return left, column.of(H), left if weights is Wt else row.of(weights)
 
-        out = np.empty((len(weights), self.shape[1]), self.dtype)
-        return self._gather(self._run(partial(_product, entry), parts), out)
+        product = np.empty((len(weights), self.shape[1]), self.dtype)
+        self.gather(self.pool.run(*self.plan(partial(_product, entry), parts)), [product])
+        return product
 
-    def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
-        results = self._run(partial(_losses, loss), lambda row, column: (row.of(Wt), column.of(H)))
-        return self._gather(results, np.empty(self.shape[1]))
+    def column_losses(self, loss: EntryLoss, Wt: Array, H: Array) -> Array:
+        def parts(row: Band, column: Band) -> tuple[Array, ...]:
+            return row.of(Wt), column.of(H)
 
-    def over_columns(self, work: ColumnWork, *arrays: Array, hold: bool = False) -> Sums:
-        if len(self._axes[0]) > 1:  # no block holds a whole column
+        losses = np.empty(self.shape[1])
+        self.gather(self.pool.run(*self.plan(partial(_losses, loss), parts)), [losses])
+        return losses
+
+    def over_columns(self, work: ColumnWork, *arrays: Array) -> Totals:
+        if len(self.row_bands) > 1:  # No block has a whole column.
             return work(self, *arrays)
-        hold &= self._pool.can_hold and not self.transposed
-        if not hold or self._pool.steps_held >= _LONGEST_HOLD:
-            self.fetch()
-        fresh = {id(array): array for array in arrays if id(array) not in self._held}
-        task = self._task(partial(_columns, work, list(map(id, arrays))))
-        parts = self._arguments(lambda _, band: [{key: band.of(A) for key, A in fresh.items()}])
-        if hold:
-            self._held.update(fresh)
-            results = self._pool.advance(task, parts)
-        else:
-            results = self._pool.run(partial(_at_once, task), parts)
-            for key, array in fresh.items():
-                self._gather(results, array, key)
-        return tuple(value for key, value in results.items() if key[0] == "sum")
+        plan = self.plan(partial(_work_and_return, work), lambda _, band: map(band.of, arrays))
+        results = self.pool.run(*plan)
+        self.gather(results, arrays)
+        return _totals(results)
 
-    def fetch(self) -> None:
-        if self._held:
-            results, upright = self._pool.collect(), self.T if self.transposed else self
-            while self._held:
-                key, array = self._held.popitem()
-                upright._gather(results, array, key)
+    def attach(self, *arrays: Array) -> Handle:
+        if isinstance(self.pool, RemotePool) and len(self.row_bands) == 1:
+            return _RemoteHandle(self, self.pool, arrays)
+        return super().attach(*arrays)
 
     def close(self) -> None:
-        self._pool.close()
+        self.pool.close()
+
+    def plan(
+        self, work: Callable[..., Any], parts: Callable[[Band, Band], Any]
+    ) -> tuple[Callable[..., Any], Arguments]:
+        """Return the pool's task and arguments for ``work(block, j, *parts(row, column))``.
+
+        j numbers the bands of columns.
+        """
+        arguments = {}
+        for i, row in enumerate(self.row_bands):
+            for j, column in enumerate(self.column_bands):
+                cell = (j, i) if self.is_transposed else (i, j)
+                arguments[cell] = (j, *parts(row, column))
+        return partial(_visit, self.is_transposed, work), arguments
+
+    def gather(self, results: Results, arrays: Any) -> None:
+        """Fill the columns of band j in array k from ``results[j, k]``."""
+        for k, array in enumerate(arrays):
+            for j, column in enumerate(self.column_bands):
+                array[..., column.places] = results[j, k]
+
+
+class _RemoteHandle(Handle):
+    """From the first `apply`, the arrays' parts stay on the workers until they are asked for."""
+
+    _X: Blocks
+
+    def __init__(self, X: Blocks, pool: RemotePool, arrays: tuple[Array, ...]) -> None:
+        super().__init__(X, arrays)
+        self._pool = pool
+        self._states: Any = None
+        self._calls = 0
+        self._changes: list[Callable[..., None]] = []  # These travel with the next work.
+
+    def apply(self, work: ColumnWork) -> Totals:
+        if self._calls >= _LONGEST_STAY:
+            self.arrays()
+        to_send = self._arrays if self._states is None else ()
+        task = partial(_work_and_keep, self._changes, work)
+        plan = self._X.plan(task, lambda _, band: [list(map(band.of, to_send))])
+        results, self._states = self._pool.advance(*plan, self._states)
+        self._calls += 1
+        self._changes = []
+        return _totals(results)
+
+    def change(self, function: Callable[..., None]) -> None:
+        self._changes.append(function)
+
+    def arrays(self) -> tuple[Array, ...]:
+        if self._states is not None:
+            self._X.gather(self._pool.collect(self._states), self._arrays)
+            self._states = None
+            self._calls = 0
+        while self._changes:
+            self._changes.pop(0)(*self._arrays)
+        return self._arrays
+
+
+def _totals(results: Results) -> Totals:
+    return tuple(value for key, value in results.items() if key[0] == "total")
+
+
+# The functions below run where a block is.
 
 
 def _survey(block: Data | EntryError) -> Results:
@@ -214,32 +198,39 @@ def _survey(block: Data | EntryError) -> Results:
     return {"errors": [], "units": units, "precisions": [block.loss_precision]}
 
 
-def _visit(
-    unit: float, transposed: bool, work: Callable[..., Any], block: Data, *parts: Any
-) -> Any:
-    block.rescale(unit)
+def _visit(is_transposed: bool, work: Callable[..., Any], block: Data, *parts: Any) -> Any:
     # A task may run again, so it works on copies. They are also aligned, as messages may not be.
     work, parts = copy.deepcopy((work, parts))
-    return work(block.T if transposed else block, *parts)
+    return work(block.T if is_transposed else block, *parts)
 
 
-def _product(entry: str, X: Data, j: int, Wt: Array, H: Array, weights: Array) -> Results:
+def _product(entry: Entry, X: Data, j: int, Wt: Array, H: Array, weights: Array) -> Results:
     return {(j, 0): X.entry_product(entry, Wt, H, weights)}
 
 
-def _losses(loss: Loss, X: Data, j: int, Wt: Array, H: Array) -> Results:
+def _losses(loss: EntryLoss, X: Data, j: int, Wt: Array, H: Array) -> Results:
     return {(j, 0): X.column_losses(loss, Wt, H)}
 
 
-def _columns(
-    work: ColumnWork, keys: list[int], X: Data, j: int, fresh: dict[int, Array], *held: Results
+def _work_and_keep(
+    changes: list[Callable[..., None]],
+    work: ColumnWork,
+    X: Data,
+    j: int,
+    sent: list[Array],
+    kept: Results | None = None,
 ) -> tuple[Results, Results]:
-    """Return the sums, and this block's parts of all arrays: fresh ones, and any that are held."""
-    parts = {(j, key): part for key, part in fresh.items()} | (held[0] if held else {})
-    sums = X.over_columns(work, *(parts[j, key] for key in keys))
-    return {("sum", slot): value for slot, value in enumerate(sums)}, parts
+    """Return the totals, and the parts after the work. They were either sent now or kept."""
+    parts = sent if kept is None else list(kept.values())
+    for change in changes:
+        change(*parts)
+    totals = X.over_columns(work, *parts)
+    return (
+        {("total", k): total for k, total in enumerate(totals)},
+        {(j, k): part for k, part in enumerate(parts)},
+    )
 
 
-def _at_once(task: Callable[..., tuple[Results, Results]], *arguments: Any) -> Results:
-    sums, parts = task(*arguments)
-    return sums | parts
+def _work_and_return(work: ColumnWork, X: Data, j: int, *parts: Array) -> Results:
+    totals, state = _work_and_keep([], work, X, j, list(parts))
+    return totals | state

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from fastnmf._data.dense import DenseSource
-from fastnmf._data.source import Source
+from fastnmf._data.source import MemorySource
 
 
 def is_sparse(value: Any) -> bool:
@@ -12,7 +12,7 @@ def is_sparse(value: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
 
 
-def in_memory(X: Any, mask: Any = None, missing: Any = None) -> Source:
+def in_memory(X: Any, mask: Any = None, missing: Any = None) -> MemorySource:
     """Wrap X. `mask` is True where an entry is observed; `missing` is a sparse list of the rest."""
     if is_sparse(mask):
         raise TypeError("mask must be dense, True where observed: pass a sparse list as missing=")

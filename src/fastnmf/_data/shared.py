@@ -1,12 +1,13 @@
 """One stored copy of X for many fits."""
 
+from functools import cached_property
 from typing import Any
 
 from fastnmf._base.typing import Array
-from fastnmf._data.base import Data
+from fastnmf._data.base import FLOAT32, Data
 from fastnmf._data.source import Source
 
-_MOST_SHARED = 2**24  # entries: the draft and the full copy stay together, which takes more memory
+_MOST_SHARED = 2**24  # entries, since the rounded and the full copy then stay in memory together
 
 
 def shared(source: Source) -> Source:
@@ -15,20 +16,32 @@ def shared(source: Source) -> Source:
 
 
 class _Shared(Source):
+    """Two threads may both store X at once, with the same result."""
+
     def __init__(self, source: Source) -> None:
-        self.shape, self.n_stored = source.shape, source.n_stored
-        self.labels, self.n_missing = source.labels, source.n_missing
+        self.shape = source.shape
+        self.dtype = source.dtype
+        self.n_stored = source.n_stored
+        self.labels = source.labels
+        self.n_missing = source.n_missing
         self._source = source
-        self._stored: dict[bool, Data] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Shared, (self._source,)
 
-    def store(self, *, draft: bool = False) -> Data:
-        if draft not in self._stored:  # two threads may both store X, with the same result
-            data = self._source.store(draft=draft)
-            self._stored[draft] = self._stored[data.is_draft] = data
-        return self._stored[draft]
+    @cached_property
+    def _full(self) -> Data:
+        return self._source.store()
+
+    @cached_property
+    def _rounded(self) -> Data:
+        return self._source.store_rounded()
+
+    def store(self) -> Data:
+        return self._full
+
+    def store_rounded(self) -> Data:
+        return self._full if self.dtype == FLOAT32 else self._rounded
 
     def take(self, rows: Array | None, columns: Array | None) -> Source:
         return self._source.take(rows, columns)

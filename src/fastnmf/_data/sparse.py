@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,14 +18,13 @@ from fastnmf._base.checks import (
     check_size,
     is_invalid,
 )
-from fastnmf._base.typing import Array
-from fastnmf._data.base import MISSING, Data, Loss, draft_unit, unit_for, working_dtype
-from fastnmf._data.source import Source
+from fastnmf._base.typing import Array, DType
+from fastnmf._data.base import FLOAT32, MISSING, Data, working_dtype
+from fastnmf._data.source import MemorySource
+from fastnmf._kernels import Compressed, Entry, EntryLoss, SparseView
 
-Side = tuple[Array, ...]  # starts, indices and values
 
-
-class SparseSource(Source):
+class SparseSource(MemorySource):
     """A scipy.sparse matrix, as CSC or CSR. A missing entry is a stored one."""
 
     def __init__(self, X: Any, mask: Any, missing: Any) -> None:
@@ -40,7 +40,7 @@ class SparseSource(Source):
         if self.masked:
             matrix = matrix.copy()
             matrix.data[_is_among(matrix, hidden)] = 0
-            largest = _survey(matrix)[2]
+            largest = _kernels.survey(_compressed(matrix))[2]
         if not largest < math.inf:
             by_rows = matrix.tocsr().tocoo()
             first = is_invalid(by_rows.data).argmax()
@@ -50,56 +50,71 @@ class SparseSource(Source):
             hidden = hidden.astype(matrix.dtype)
             hidden.data[hidden.data != 0] = MISSING
             matrix = matrix + hidden
-        self._hold(matrix, largest)
+        self._adopt(matrix, largest)
 
-    def _hold(self, matrix: Any, largest: float) -> None:
-        self.shape, self.n_stored = matrix.shape, matrix.nnz
-        self._matrix, self._largest = matrix, largest
+    def _adopt(self, matrix: Any, largest: float) -> None:
+        self.shape = matrix.shape
+        self.dtype = matrix.dtype
+        self.n_stored = matrix.nnz
+        self._matrix = matrix
+        self._largest = largest
 
-    def store(self, *, draft: bool = False) -> Data:
-        draft &= self._matrix.dtype == np.float64
-        return Sparse(self._matrix, self._largest, self.masked, draft)
+    def store_as(self, dtype: DType, unit: float | None = None) -> Data:
+        unit = unit or self._default_unit(self._largest, dtype)
+        given = _compressed(self._matrix)
+        scale = 1 / unit  # The kernels apply it, so that the caller's values need no copy.
+        if dtype != self.dtype:
+            values = np.multiply(given.values, scale, out=np.empty(len(given.values), dtype))
+            given = given._replace(values=values)
+            scale = 1
+        is_flipped = self._matrix.format == "csr"
+        common = self.shape, dtype, unit, self.n_stored, self.masked
+        return Sparse(*common, _Entries(given), is_flipped, scale)
 
     def take(self, rows: Array | None, columns: Array | None) -> Self:
         matrix = self._matrix if columns is None else self._matrix[:, columns]
         matrix = matrix if rows is None else matrix[rows]
         part = copy.copy(self)
         part.n_missing = self.n_missing and int(np.sum(matrix.data == MISSING))
-        part._hold(matrix, float(matrix.data.max(initial=0)))
+        part._adopt(matrix, float(matrix.data.max(initial=0)))
         return part
 
 
-class Sparse(Data):
-    """The stored entries by columns and by rows. The second order is made when it is needed."""
+class _Entries:
+    """The stored entries in the order that they came in and, once it is needed, in the other."""
 
-    def __init__(self, matrix: Any, largest: float, masked: bool, draft: bool) -> None:
-        self.shape, self.n_stored = matrix.shape, matrix.nnz
-        self.dtype = np.dtype(np.float32) if draft else matrix.dtype
-        self.masked, self.is_draft = masked, draft
-        self.unit = draft_unit(largest) if draft else unit_for(largest, self.dtype)
-        values = matrix.data
-        if draft:
-            values = np.multiply(values, 1 / self.unit, out=np.empty(len(values), np.float32))
-        self._given_by_rows = matrix.format == "csr"
-        self._sides = {self._given_by_rows: _side(matrix.indptr, matrix.indices, values)}
+    def __init__(self, given: Compressed) -> None:
+        self.given = given
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)  # an array in a message may not be aligned
-        self._sides = {by_rows: _side(*side) for by_rows, side in self._sides.items()}
-
-    def __sizeof__(self) -> int:
-        return 2 * sum(array.nbytes for array in next(iter(self._sides.values())))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _aligned_entries, tuple(self.given)
 
     @cached_property
-    def _storage(self) -> tuple[Any, ...]:
-        if self.transposed not in self._sides:
-            kernels, other = (
-                _kernels.load("compressed", self.dtype),
-                self._sides[not self.transposed],
-            )
-            self._sides[self.transposed] = kernels.transposed(self.shape[1], *other)
-        scale = 1 if self.is_draft else 1 / self.unit
-        return self.shape[0], *self._sides[self.transposed], scale, self.masked
+    def flipped(self) -> Compressed:
+        return _kernels.transposed(self.given)
+
+
+@dataclass(eq=False)
+class Sparse(Data):
+    """`scale` times the entries as they were given, or their transpose if `is_flipped`."""
+
+    entries: _Entries
+    is_flipped: bool
+    scale: float
+
+    def __sizeof__(self) -> int:
+        return 2 * sum(array.nbytes for array in self.entries.given[1:])
+
+    @cached_property
+    def T(self) -> Sparse:
+        return replace(self, shape=self.shape[::-1], is_flipped=not self.is_flipped)
+
+    @cached_property
+    def _view(self) -> SparseView:
+        matrix = self.entries.flipped if self.is_flipped else self.entries.given
+        # A vector should be no wider than a typical column can fill.
+        lanes = 8 if self.dtype == FLOAT32 and self.n_stored > 8 * self.shape[1] else 4
+        return SparseView(matrix, self.scale, self.masked, lanes)
 
     @property
     def loss_precision(self) -> float:
@@ -107,40 +122,26 @@ class Sparse(Data):
 
     @property
     def _sums_faster_by_rows(self) -> bool:
-        return self.shape[0] < self.shape[1]  # each column has a cost of its own
+        return self.shape[0] < self.shape[1]  # Each column has a cost of its own.
 
-    def _passes(self, rank: int) -> Any:
-        """Return kernels with vectors no wider than a row of W, or a typical column, can fill."""
-        least = 8 if self.dtype.itemsize == 4 and self.n_stored > 8 * self.shape[1] else 4
-        return _kernels.load("sparse", self.dtype, max(rank, least))
-
-    def entry_product(self, entry: str, Wt: Array, H: Array, weights: Array) -> Array:
-        product: Array = self._passes(len(weights)).product(entry, self._storage, Wt, H, weights)
-        return product
-
-    def only_product(self, Wt: Array) -> Array:
-        if self.masked or self.transposed == self._given_by_rows:
-            return self.product(Wt)
-        product: Array = self._passes(len(Wt)).transposed_product(self.T._storage, Wt)
-        return product
+    def entry_product(self, entry: Entry, Wt: Array, H: Array, weights: Array) -> Array:
+        return _kernels.sparse_product(entry, self._view, Wt, H, weights)
 
     def columns(self, indices: Array) -> Array:
-        if self.transposed not in self._sides:
-            return super().columns(indices)
-        _, starts, rows, values, scale, _ = self._storage
+        _, starts, rows, values = self._view.matrix
         found = np.zeros((len(indices), self.shape[0]), self.dtype)
         for column, first, last in zip(found, starts[indices], starts[indices + 1], strict=True):
-            column[rows[first:last]] = np.maximum(values[first:last], 0) * scale
+            column[rows[first:last]] = np.maximum(values[first:last], 0) * self.scale
         return found
 
-    def column_losses(self, loss: Loss, Wt: Array, H: Array) -> Array:
-        losses: Array = self._passes(len(H)).excess_losses(loss, self._storage, Wt, H)
+    def column_losses(self, loss: EntryLoss, Wt: Array, H: Array) -> Array:
+        losses = _kernels.excess_losses(loss, self._view, Wt, H)
         # Against a zero, the divergence is y and the squared error y^2: both sum in closed form.
         if loss == "kl":
             losses += Wt.sum(axis=1, dtype=np.float64) @ H
         else:
-            kernels, Wt, H = _kernels.load("gram", float), *(np.asarray(F, float) for F in (Wt, H))
-            kernels.form(H, kernels.gram(Wt), add_to=losses)
+            G = _kernels.gram(np.asarray(Wt, np.float64))
+            _kernels.quadratic_form(np.asarray(H, np.float64), G, add_to=losses)
         return np.maximum(losses, 0, out=losses)
 
 
@@ -148,27 +149,27 @@ def join(grid: list[list[Any]]) -> Any:
     """Return one matrix from rows of blocks, once their indices are known to be sound."""
 
     def sound(block: Any) -> Any:
-        return _canonical(
-            "X", block if scipy.sparse.issparse(block) else scipy.sparse.coo_array(block)
-        )[0]
+        matrix = block if scipy.sparse.issparse(block) else scipy.sparse.coo_array(block)
+        return _canonical("X", matrix)[0]
 
     return scipy.sparse.block_array([[sound(block) for block in row] for row in grid])
 
 
-def _side(starts: Array, indices: Array, values: Array) -> Side:
-    arrays: list[Any] = [(starts, np.int64), (indices, np.int32), (values, None)]
-    return tuple(np.require(array, dtype, ["C", "A"]) for array, dtype in arrays)
+def _compressed(matrix: Any) -> Compressed:
+    """View a CSC matrix, or the transpose of a CSR one, as the kernels read it."""
+    n_rows = matrix.shape[0] if matrix.format == "csc" else matrix.shape[1]
+    return _aligned(n_rows, matrix.indptr, matrix.indices, matrix.data)
 
 
-def _survey(matrix: Any) -> tuple[bool, bool, float]:
-    length, side = (
-        matrix.shape[matrix.format == "csr"],
-        (matrix.indptr, matrix.indices, matrix.data),
-    )
-    found: tuple[bool, bool, float] = _kernels.load("compressed", matrix.dtype).survey(
-        length, *_side(*side)
-    )
-    return found
+def _aligned(n_rows: int, starts: Array, rows: Array, values: Array) -> Compressed:
+    starts = np.require(starts, np.int64, ["C", "A"])
+    rows = np.require(rows, np.int32, ["C", "A"])
+    return Compressed(n_rows, starts, rows, np.require(values, None, ["C", "A"]))
+
+
+def _aligned_entries(*compressed: Any) -> _Entries:
+    """Unpickle entries. An array in a message may not be aligned."""
+    return _Entries(_aligned(*compressed))
 
 
 def _canonical(name: str, X: Any) -> tuple[Any, float]:
@@ -176,7 +177,7 @@ def _canonical(name: str, X: Any) -> tuple[Any, float]:
 
     That is NaN if an entry is invalid. X itself is not touched, and its flags are not trusted.
     """
-    try:  # scipy's conversions trust the indices, so those are checked first
+    try:  # SciPy's conversions trust the indices, so those are checked first.
         if X.format in ("csc", "csr", "bsr"):
             build = getattr(scipy.sparse, f"{X.format}_array")
             matrix = build((X.data, X.indices, X.indptr), X.shape)
@@ -190,7 +191,7 @@ def _canonical(name: str, X: Any) -> tuple[Any, float]:
         # Floats before duplicates are added, as a small integer type could overflow.
         matrix.data = matrix.data.astype(working_dtype(X.dtype), copy=False)
         matrix = matrix if matrix.format in ("csc", "csr") else matrix.tocsr()
-        is_in_range, is_sorted, largest = _survey(matrix)
+        is_in_range, is_sorted, largest = _kernels.survey(_compressed(matrix))
         if not is_in_range:
             raise ValueError("an index is out of range")
     except ValueError as error:
@@ -198,10 +199,11 @@ def _canonical(name: str, X: Any) -> tuple[Any, float]:
     if not is_sorted:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-        largest = _survey(matrix)[2]
-    if X.dtype == bool:  # True and True make True
+        largest = _kernels.survey(_compressed(matrix))[2]
+    if X.dtype == bool:  # True and True make True.
         np.minimum(matrix.data, 1, out=matrix.data)
-    return matrix, min(largest, 1) if X.dtype == bool else largest
+        largest = min(largest, 1)
+    return matrix, largest
 
 
 def _is_among(matrix: Any, marks: Any) -> Array:

@@ -1,19 +1,18 @@
 """The keywords that every iterative model shares."""
 
-import textwrap
 from collections.abc import Callable
 from typing import Any, TypedDict
 
 from fastnmf._base.checks import check_choice, check_integer, check_number
 from fastnmf._base.seeds import draw_entropy
 from fastnmf._base.typing import Seed
-from fastnmf._fitting.starts import NAMED_STARTS
-from fastnmf._models.base import Model
+from fastnmf._fitting import starts
+from fastnmf._fitting.model import Model
 from fastnmf._results.fit import Fit
 
 
 class Options(TypedDict, total=False):
-    """See `_DOC`."""
+    """See `OPTIONS_DOC`."""
 
     init: Any
     n_init: int
@@ -31,19 +30,19 @@ class Settings:
     """The rank and the shared keywords, checked, with the model's defaults filled in."""
 
     def __init__(self, model: Model, rank: int, options: Options) -> None:
-        if unknown := options.keys() - Options.__annotations__.keys():
+        if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{model.name}() got an unexpected keyword argument {min(unknown)!r}")
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-        max_iter, tol = model.default_stop()
+        self.method = model.method
         self.rank = check_integer("rank", rank, 1, model.max_rank)
         self.n_init = check_integer("n_init", given.get("n_init", 1), 1)
-        self.max_iter = check_integer("max_iter", given.get("max_iter", max_iter), 1)
-        self.tol = check_number("tol", given.get("tol", tol))
-        self.init = given.get("init", model.default_init)
+        self.max_iter = check_integer("max_iter", given.get("max_iter", self.method.max_iter), 1)
+        self.tol = check_number("tol", given.get("tol", self.method.tol))
+        self.init = given.get("init")
+        self.has_given_start = not isinstance(self.init, str | None)
         if isinstance(self.init, str):
-            check_choice("init", self.init, NAMED_STARTS)
-        is_random = isinstance(self.init, str) and self.init == "random"
-        if self.n_init > 1 and "init" in given and not is_random:
+            check_choice("init", self.init, starts.NAMED)
+        if self.n_init > 1 and (self.has_given_start or self.init not in (None, "random")):
             raise ValueError('n_init > 1 would repeat one start: use init="random"')
         self.callback: Callable[[Fit], Any] | None = given.get("callback")
         if not (self.callback is None or callable(self.callback)):
@@ -52,18 +51,20 @@ class Settings:
         self.progress: bool | None = given.get("progress")
 
 
-_DOC = """\
+OPTIONS_DOC = """\
 Other Parameters
 ----------------
 init : {"random", "nndsvd", "snpa"}, (W0, H0) or Fit, optional
-    The start: "snpa" for the minimum-volume models, and otherwise "random". A given one keeps
-    the order of its components.
+    The start. By default it is chosen from the data, and a poor optimum is repaired; `lnmf` and
+    the published solvers start at random. With any `init` there is no repair. A given start
+    keeps the order of its components.
 n_init : int, default 1
-    Run from this many starts and keep the lowest objective.
+    Run from this many starts and keep the lowest objective. All but the first are random.
 max_iter : int, optional
-    The most iterations in a run. Reaching it with ``tol > 0`` gives a `ConvergenceWarning`.
+    The most iterations in a run. Reaching it before the objective has met ``tol > 0`` gives a
+    `ConvergenceWarning`.
 tol : float, optional
-    The stopping tolerance, free of units. 0 runs `max_iter` iterations.
+    The stopping tolerance, free of units. 0 runs `max_iter` iterations, with no repair.
 mask : array_like of bool, optional
     True where an entry of X is observed. A masked array's own mask counts too.
 missing : sparse matrix, optional
@@ -78,11 +79,3 @@ progress : bool, optional
 callback : callable, optional
     Called with a `Fit` at each check of the objective. Return True to end that run.
 """
-
-
-def shared_options[F: Callable[..., Any]](function: F) -> F:
-    """Add the shared keywords to a model's docstring."""
-    if function.__doc__:
-        indent = "    " if "\n    Parameters" in function.__doc__ else ""  # Python 3.13 dedents
-        function.__doc__ = f"{function.__doc__.rstrip()}\n\n{textwrap.indent(_DOC, indent)}"
-    return function

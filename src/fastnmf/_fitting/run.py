@@ -1,53 +1,88 @@
-"""The record of one run, and the result made from it."""
+"""One run: the descents that its stages make, and the record that they share."""
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from fastnmf._base.typing import Array, Factors
-from fastnmf._data import Data, Source
-from fastnmf._data.subset import Without
-from fastnmf._models.base import Model
-from fastnmf._results.fit import Fit, to_units
+from fastnmf._base.cancel import check_cancelled
+from fastnmf._base.progress import Progress
+from fastnmf._base.typing import Factors
+from fastnmf._fitting.descent import Descent
+from fastnmf._fitting.options import Settings
+from fastnmf._fitting.problem import Outcome, Problem
+from fastnmf._results.fit import Fit
 
 
 @dataclass
+class Record:
+    """What has happened in a run. Each stage adds to it."""
+
+    history: list[float] = field(default_factory=list)  # the leader's objective, in caller's units
+    iterations: list[int] = field(default_factory=list)
+    n_iter: int = 0
+    is_cut_short: bool = False  # by the callback
+    is_repaired: bool = False
+    settle_by: int | None = None  # the iteration at which to stop waiting for the components
+
+
 class Run:
-    """Losses and factors are in X's internal units."""
+    """Counts the iterations of every descent against `max_iter`, and follows the best of them."""
 
-    losses: list[float]
-    iterations: list[int] = field(default_factory=lambda: [0])
-    converged: bool = False
-    cut_short: bool = False
-    indices: Array | None = None
-    error: float | None = None  # |X - W H|^2, if it is known
-    factors: Factors = field(init=False)
-    monitored: list[float] = field(init=False)  # the losses that the solver stops by
+    leader: Descent
 
-    def result(self, model: Model, source: Source, X: Data, kept: Data, *, ordered: bool) -> Fit:
-        """Return the fit, in the caller's units. It takes over `factors`."""
-        Wt, H = self.factors
-        outliers = np.flatnonzero(~kept.keep) if isinstance(kept, Without) else np.empty(0, np.intp)
-        if len(outliers):
-            H[:, outliers] = model.encode(X, Wt, H)[:, outliers]
-        error = None if len(outliers) else self.error
-        explained_variance = X.explained_variance(Wt, model.mix(H), error)
-        if ordered:
-            order = np.argsort(-Wt.sum(axis=1) * H.sum(axis=1), kind="stable")
-            Wt, H = Wt[order], H[order]
-        dtype = np.float64 if X.is_draft else X.dtype
-        w_unit, h_unit = model.factor_units(X)
-        return Fit(
-            W=to_units(np.array(Wt.T, dtype, order="C"), w_unit),
-            H=to_units(np.asarray(H, dtype), h_unit),
-            history=model.objective(X, np.array(self.losses), len(H)),
-            history_iter=np.array(self.iterations),
-            converged=bool(self.converged and not X.is_draft),
-            explained_variance=explained_variance,
-            indices=self.indices,
-            outliers=outliers,
-            row_labels=source.labels.row_labels,
-            column_labels=source.labels.column_labels,
-            image_shape=source.labels.image_shape,
-            _model=model,
+    def __init__(self, settings: Settings, progress: Progress, record: Record) -> None:
+        self.settings = settings
+        self.record = record
+        self._progress = progress
+
+    def lead_from(self, problem: Problem, start: Factors) -> Descent:
+        """Begin a descent that leads, whatever came before."""
+        self.leader = Descent(problem, start, self.settings.tol)
+        return self.leader
+
+    def steps_left(self) -> int:
+        """Count the iterations to come. A draft leaves the last to the stage in full precision."""
+        reserved = 1 if self.leader.problem.is_draft else 0
+        return self.settings.max_iter - reserved - self.record.n_iter
+
+    def can_advance(self) -> bool:
+        """Say whether another step may be taken."""
+        if self.record.is_cut_short or self.leader.problem.is_too_fine(self.leader.objective):
+            return False
+        return self.steps_left() > 0
+
+    def advance(self, descent: Descent, steps: int | None = None) -> None:
+        """Take a descent to its next check, by default a window away, and record that."""
+        check_cancelled()
+        if steps is None:
+            steps = min(descent.solver.window, self.steps_left())
+        descent.advance(steps)
+        if descent.objective < self.leader.objective:
+            self.leader = descent
+        self.record.n_iter += steps
+        self.record.iterations.append(self.record.n_iter)
+        self.record.history.append(self._reported(self.leader.objective))
+        self._progress.advance(steps)
+        if steps and self.settings.callback:
+            self.record.is_cut_short = bool(self.settings.callback(self._result(is_final=False)))
+
+    def result(self) -> Fit:
+        """Return the fit that the run ends on."""
+        return self._result(is_final=True)
+
+    def _result(self, *, is_final: bool) -> Fit:
+        leader = self.leader
+        problem = leader.problem
+        factors = leader.solver.factors()
+        score = leader.solver.score
+        if is_final:
+            factors, score = problem.model.conclude(problem.X, factors, score)
+        # The last entry of a fit's history is the objective of its own factors.
+        history = [*self.record.history[:-1], self._reported(score.objective)]
+        converged = leader.converged and not problem.is_draft
+        outcome = Outcome(
+            factors, score.loss, history, self.record.iterations, converged, leader.settled
         )
+        return problem.result(outcome, keeps_order=self.settings.has_given_start)
+
+    def _reported(self, objective: float) -> float:
+        problem = self.leader.problem
+        return problem.model.objective(problem.X, objective, problem.rank)

@@ -1,94 +1,140 @@
-"""Starting points, in X's internal units and with a row for each component."""
+"""Starting points, in internal units. H carries the scale of X."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastnmf import _kernels
 from fastnmf._base.checks import check_entries, check_matrix, check_shape
+from fastnmf._base.labels import Matrix, in_order
 from fastnmf._base.typing import Array, Factors
-from fastnmf._data import Data
-from fastnmf._models.base import Model
+from fastnmf._data import Data, Source
+from fastnmf._data.containers import labelled
+from fastnmf._data.views import scaled
+from fastnmf._results.fit import Fit
+from fastnmf._steps import least_squares
+from fastnmf._steps.losses import Loss
 from fastnmf._steps.snpa import snpa
 from fastnmf._steps.svd import leading_svd
 
-NAMED_STARTS = ("random", "nndsvd", "snpa")
+_ROUGH_STEPS = 30  # More of them hardly shorten the fit that follows.
+_SOFT_FLOOR = 0.01, 0.02  # of a factor's mean
+_JITTER = 0.8, 1.2
 
 
-def random_start(X: Data, rank: int, entropy: int, run: int) -> Factors:
+class RunSeed(NamedTuple):
+    """The caller's seed, and which of the runs this is."""
+
+    entropy: int
+    run: int
+
+    def generator(self) -> np.random.Generator:
+        """Return a stream that is apart from default_rng(entropy), which may have made X."""
+        return np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(self.run,)))
+
+
+def from_data(X: Data, rank: int, loss: Loss, seed: RunSeed) -> Factors:
+    """Return a rough fit by the weighted least squares that is most like the loss, from NNDSVD.
+
+    Under these weights a heavy column or a baseline is one direction among the others. Exact
+    coordinate steps then cross valleys in which multiplicative ones would crawl.
+    """
+    rows, columns = loss.weights(X)
+    weighted = scaled(X, rows, columns)
+    Wt, H = least_squares.rough_fit(weighted, _nndsvd(weighted, rank, seed.entropy), _ROUGH_STEPS)
+    return loss.normalised(X, Wt / rows, H / columns)
+
+
+def random(X: Data, rank: int, seed: RunSeed) -> Factors:
     """Return uniform random factors whose product has X's total."""
-    # The spawn key keeps this stream apart from default_rng(seed), which may have generated X.
-    rng = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(run,)))
+    rng = seed.generator()
     # Entries stay clear of 0: one that starts small in every component but one tends to stay so.
     Wt, H = (0.5 + rng.random((rank, length), np.float32) for length in X.shape)
-    return _normalised(Wt.astype(X.dtype, copy=False), H.astype(X.dtype, copy=False), X.total)
+    return _with_total(Wt.astype(X.dtype, copy=False), H.astype(X.dtype, copy=False), X.total)
 
 
-def nndsvd_start(X: Data, rank: int) -> Factors:
-    """Return the larger one-signed part of each singular pair (Boutsidis and Gallopoulos 2008)."""
-    Ut, values, Vt = leading_svd(X, rank)
+def nndsvd(X: Data, rank: int, seed: RunSeed) -> Factors:
+    """Return the same start whatever the seed, from the leading singular vectors."""
+    return _nndsvd(X, rank, 0)
+
+
+def corners(X: Data, rank: int, seed: RunSeed) -> Factors:
+    """Return the columns of X that SNPA takes, and the fit to them."""
+    found = snpa(X, rank)
+    return _softened(found.Wt.astype(X.dtype), found.H.astype(X.dtype), X.total)
+
+
+NAMED: dict[str, Callable[[Data, int, RunSeed], Factors]] = {
+    "random": random,
+    "nndsvd": nndsvd,
+    "snpa": corners,
+}
+
+
+def given(init: Any, source: Source, rank: int) -> Factors:
+    """Check the caller's Fit or (W0, H0), and return Wt and H in float64, in the order of X."""
+    if isinstance(init, Fit):
+        init = Matrix(init.W, init.row_labels), Matrix(init.H, None, init.column_labels)
+    if not isinstance(init, tuple | list) or len(init) != 2:
+        raise TypeError(f"init must be a name or a pair (W0, H0), not {type(init).__name__}")
+    m, n = source.shape
+    W = _checked("W0", init[0], (m, rank), Matrix(None, source.labels.row_labels))
+    H = _checked("H0", init[1], (rank, n), Matrix(None, None, source.labels.column_labels))
+    Wt = np.array(W.T, np.float64, order="C")
+    H = np.array(H, np.float64, order="C")
+    _part_equal_components(Wt, H)
+    return Wt, H
+
+
+def _checked(name: str, factor: Any, shape: tuple[int, int], labels: Matrix) -> Array:
+    name = f"init's {name}"
+    matrix = check_matrix(name, in_order(labelled(factor), labels, "init"))
+    check_shape(name, matrix.shape, shape)
+    check_entries(name, matrix)
+    return matrix
+
+
+def _part_equal_components(Wt: Array, H: Array) -> None:
+    """Shake each repeat of a component, since equal ones would stay equal for ever."""
+    marks = np.column_stack([Wt.sum(axis=1), Wt[:, 0], H.sum(axis=1), H[:, 0]])
+    seen = set()
+    for k, mark in enumerate(map(tuple, marks.tolist())):
+        if mark in seen:
+            Wt[k] *= np.random.default_rng(k).uniform(*_JITTER, Wt.shape[1])
+        seen.add(mark)
+
+
+def _nndsvd(X: Data, rank: int, entropy: int) -> Factors:
+    """Take the larger one-signed part of each singular pair (Boutsidis and Gallopoulos 2008)."""
+    Ut, values, Vt = leading_svd(X, rank, entropy)
     Wt, H = (np.zeros((rank, length), X.dtype) for length in X.shape)
+    # The values come from their squares, so they have half the digits.
     n_found = int(np.sum(values > np.sqrt(np.finfo(X.dtype).eps) * values[0]))
     for k in range(n_found):
-        parts = [(np.maximum(sign * Ut[k], 0), np.maximum(sign * Vt[k], 0)) for sign in (1, -1)]
-        Wt[k], H[k] = max(parts, key=lambda part: (part[0] @ part[0]) * (part[1] @ part[1]))
+        Wt[k], H[k] = larger_side(Ut[k], Vt[k])
         H[k] *= values[k]
     return _softened(Wt, H, X.total)
 
 
-def named_start(X: Data, rank: int, name: str, entropy: int, run: int, model: Model) -> Factors:
-    """Return a start whose scale is in the factor that `model` keeps it in."""
-    if name == "snpa":
-        corners = snpa(X, rank)
-        if model.units_in == "W":
-            return corners.Wt, corners.H
-        return _softened(corners.Wt.astype(X.dtype), corners.H.astype(X.dtype), X.total)
-    Wt, H = random_start(X, rank, entropy, run) if name == "random" else nndsvd_start(X, rank)
-    if model.units_in == "W" and X.total:
-        mean_sum = X.total / X.shape[1]
-        Wt *= mean_sum
-        H /= mean_sum
-    return Wt, H
-
-
-def given_start(X: Data, rank: int, init: Any, model: Model) -> Factors:
-    """Check the caller's (W0, H0) and return copies."""
-    if not isinstance(init, tuple | list) or len(init) != 2:
-        raise TypeError(f"init must be a name or a pair (W0, H0), not {type(init).__name__}")
-    factors = []
-    shapes = {"W0": (X.shape[0], rank), "H0": (rank, X.shape[1])}
-    for (name, shape), given in zip(shapes.items(), init, strict=True):
-        factor = check_matrix(f"init's {name}", given)
-        check_shape(f"init's {name}", factor.shape, shape)
-        check_entries(f"init's {name}", factor)
-        factors.append(np.array(factor.T if name == "W0" else factor, np.float64, order="C"))
-    marks = [mark.tolist() for factor in factors for mark in (factor.sum(axis=1), factor[:, 0])]
-    if len(set(zip(*marks, strict=True))) < rank:
-        # Equal components would stay equal for ever.
-        factors[0] *= np.random.default_rng(0).uniform(0.8, 1.2, factors[0].shape)
-    bare, scaled = factors if model.units_in == "H" else factors[::-1]
-    # The start is used as it is, unless its scale is so far from X's that it could overflow.
-    largest = float(bare.max())
-    shift = largest if largest and not 1e-6 < largest < 1e6 else 1.0
-    bare /= shift
-    if (peak := float(scaled.max())) > 0:
-        wanted = peak / X.unit * shift
-        scaled /= peak
-        scaled *= wanted if 1e-9 < wanted * largest / shift < 1e9 else 1
-    Wt, H = (factor.astype(X.dtype, copy=False) for factor in factors)
-    return Wt, H
+def larger_side(u: Array, v: Array) -> Factors:
+    """Return the positive parts of u and v or those of -u and -v, whichever have more of u v'."""
+    sides = [(np.maximum(sign * u, 0), np.maximum(sign * v, 0)) for sign in (1, -1)]
+    return max(sides, key=lambda side: (side[0] @ side[0]) * (side[1] @ side[1]))
 
 
 def _softened(Wt: Array, H: Array, total: float) -> Factors:
-    # Multiplicative steps are slow to leave a zero, and equal components never part.
+    """Raise small entries to noise, as a zero is slow to leave and equal components never part."""
     rng = np.random.default_rng(0)
     for factor in (Wt, H):
-        noise = rng.uniform(0.01, 0.02, factor.shape) * (factor.mean() or 1)
+        noise = rng.uniform(*_SOFT_FLOOR, factor.shape) * (factor.mean() or 1)
         np.maximum(factor, noise, out=factor)
-    return _normalised(Wt, H, total)
+    return _with_total(Wt, H, total)
 
 
-def _normalised(Wt: Array, H: Array, total: float) -> Factors:
+def _with_total(Wt: Array, H: Array, total: float) -> Factors:
+    """Scale each component of W to sum to 1, and H so that the product has this total."""
     mass = Wt.sum(axis=1, keepdims=True)
     Wt /= mass
-    H *= mass * (total / float(mass[:, 0] @ H.sum(axis=1)))
+    H *= mass * (total / float(mass[:, 0] @ _kernels.row_sums(H)))
     return Wt, H

@@ -6,7 +6,9 @@ Lanes run along the length: each lane is one column's own small problem.
 cimport numpy as cnp
 from libc.math cimport INFINITY
 
-from fastnmf._kernels.matrix cimport Matrix, flat, get, pieces, put, readable, real_type, writable
+from fastnmf._kernels.matrix cimport (
+    Matrix, flat, get, pieces, put, readable, real_type, start_of, workspace, writable,
+)
 from fastnmf._kernels.simd cimport (
     LANES, if_less, maximum, minimum, real, root, splat, tiny, total, vec,
 )
@@ -33,6 +35,11 @@ cdef struct Secant:
 cdef inline vec least() noexcept nogil:
     """The floor of a factor. Products of two stay normal: subnormals are 30 times slower."""
     return splat(1e-32 if sizeof(real) == 8 else 1e-16)
+
+
+cdef inline vec floored(vec new, vec old, vec floor) noexcept nogil:
+    """An entry that was 0 stays 0, as in the published updates. No other one reaches it."""
+    return if_less(splat(0), old, maximum(new, floor), splat(0))
 
 
 cdef inline Py_ssize_t end(const Update* job, Py_ssize_t span) noexcept nogil:
@@ -76,30 +83,67 @@ def smooth(factor, double theta, out):
     run_update(smooth_task, &job)
 
 
-cdef void h_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+cdef void sums_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef Py_ssize_t span, j, k
+    cdef vec s
+    for k in range(first, last):
+        for span in range(pieces(job.factor.columns, SPAN * LANES)):  # float32 sums only this far
+            s = splat(0)
+            for j in range(span * SPAN, end(&job, span + 1)):
+                s += get(job.factor, k, j)
+            job.sums[k] += total(s)
+
+
+def row_sums(factor):
+    """Return the sum of each row, in float64."""
+    cdef Update job
+    job.factor = readable(factor, -1, -1)
+    cdef cnp.npy_intp rank = job.factor.rows
+    cdef cnp.ndarray sums = cnp.PyArray_ZEROS(1, &rank, cnp.NPY_FLOAT64, 0)
+    job.sums = <double*>cnp.PyArray_DATA(sums)
+    run(sums_task, &job, rank, <double>rank * job.factor.columns / LANES, 0)
+    return sums
+
+
+cdef void multiply_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
     cdef Update job = (<Update*>pointer)[0]
     cdef Py_ssize_t j, k
-    cdef vec shared, step
+    cdef vec shared, step, old
     for j in range(first * SPAN, end(&job, last)):
         shared = column_sum(job.other, j) * splat(job.theta / job.factor.rows)
         for k in range(job.factor.rows):
             step = (splat(1 - job.theta) * get(job.other, k, j) + shared) * splat(job.per_row[k])
-            put(job.factor, k, j, maximum(get(job.factor, k, j) * step, least()))
+            old = get(job.factor, k, j)
+            put(job.factor, k, j, floored(old * step, old, least()))
         if job.smoothed.data:
             smooth_columns(job.factor, j, job.theta, job.smoothed)
 
 
-def update_h(H, numerator, gain, double theta, smoothed=None):
-    """H *= gain[:, None] * (S numerator), and smoothed = S H if it is given."""
+def multiply(factor, numerator, divisor, double theta, smoothed=None):
+    """factor *= (S numerator) / (S divisor), and smoothed = S factor if it is given.
+
+    The divisor is in float64, with one value for each row.
+    """
     cdef Update job
-    job.factor = writable(H, -1, -1)
-    job.other = readable(numerator, job.factor.rows, job.factor.columns)
-    job.per_row = <real*>flat(gain, real_type(), job.factor.rows)
+    job.factor = writable(factor, -1, -1)
+    cdef Py_ssize_t rank = job.factor.rows, k
+    job.other = readable(numerator, rank, job.factor.columns)
+    cdef const double* divisors = <double*>flat(divisor, cnp.NPY_FLOAT64, rank)
+    cdef cnp.ndarray room = workspace(rank)
+    cdef real* inverses = start_of(room)
+    cdef double mean = 0, mixed
+    for k in range(rank):
+        mean += divisors[k] / rank
+    for k in range(rank):
+        mixed = (1 - theta) * divisors[k] + theta * mean
+        inverses[k] = 1 / mixed if mixed > tiny() * tiny() else 0
+    job.per_row = inverses
     job.theta = theta
     job.smoothed.data = NULL
     if smoothed is not None:
-        job.smoothed = writable(smoothed, job.factor.rows, job.factor.columns)
-    run_update(h_task, &job)
+        job.smoothed = writable(smoothed, rank, job.factor.columns)
+    run_update(multiply_task, &job)
 
 
 cdef void root_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
@@ -209,12 +253,13 @@ def update_b(B, numerator, double theta):
 cdef void product_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
     cdef Update job = (<Update*>pointer)[0]
     cdef Py_ssize_t span, j, k
-    cdef vec u, s
+    cdef vec old, u, s
     for k in range(job.factor.rows):
         for span in range(first, last):
             s = splat(0)
             for j in range(span * SPAN, end(&job, span + 1)):
-                u = get(job.factor, k, j) * get(job.other, k, j)
+                old = get(job.factor, k, j)
+                u = floored(old * get(job.other, k, j), old, splat(tiny() * tiny()))
                 put(job.factor, k, j, u)
                 s += u
             job.sums[span * job.factor.rows + k] = total(s)
@@ -224,16 +269,15 @@ cdef void normalise_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void*
     cdef Update job = (<Update*>pointer)[0]
     cdef Py_ssize_t span, j, k
     cdef double mass
-    cdef vec scale, floor
+    cdef vec scale, u
     for k in range(job.factor.rows):
         mass = 0
         for span in range(pieces(job.factor.columns, SPAN * LANES)):
             mass += job.sums[span * job.factor.rows + k]
-        # A component without any mass starts again from the uniform vector.
-        scale = splat(1 / mass if mass > tiny() * tiny() else 0)
-        floor = least() if mass > tiny() * tiny() else splat(1.0 / job.factor.columns)
+        scale = splat(1 / mass if mass > 0 else 0)
         for j in range(first * SPAN, end(&job, last)):
-            put(job.factor, k, j, maximum(get(job.factor, k, j) * scale, floor))
+            u = get(job.factor, k, j)
+            put(job.factor, k, j, floored(u * scale, u, least()))
 
 
 def update_w(Wt, numerator):
@@ -258,18 +302,20 @@ cdef void leap_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) n
             now = maximum(get(job.factor, k, j), least())
             before = minimum(maximum(get(job.other, k, j), now * splat(0.3)), now * splat(1 / 0.3))
             mean, change = now + before, beta * (now - before)
-            put(job.other, k, j, maximum(now * (mean + change) / (mean - change), floor))
+            put(job.other, k, j, now)
+            put(job.factor, k, j, maximum(now * (mean + change) / (mean - change), floor))
 
 
-def extrapolate(factor, previous, double beta, double lift):
-    """previous = factor * r^beta, with r = factor / previous clipped to [0.3, 1 / 0.3].
+def extrapolate(value, ahead, double beta, double lift):
+    """Move `value` to `ahead`, where a step has ended, and then `ahead` on by r^beta.
 
-    The power is its Pade approximant (1 + beta z) / (1 - beta z), z = (r - 1) / (r + 1), which is
-    exact at beta 0 and 1. No entry ends below `lift` times its column's mean.
+    r is the ratio of the new value to the old, clipped to [0.3, 1 / 0.3]. The power is its Pade
+    approximant (1 + beta z) / (1 - beta z), z = (r - 1) / (r + 1), which is exact at beta 0 and 1.
+    No entry of `ahead` ends below `lift` times its column's mean.
     """
     cdef Update job
-    job.factor = readable(factor, -1, -1)
-    job.other = writable(previous, job.factor.rows, job.factor.columns)
+    job.factor = writable(ahead, -1, -1)
+    job.other = writable(value, job.factor.rows, job.factor.columns)
     job.beta, job.lift = beta, lift
     run_update(leap_task, &job)
 

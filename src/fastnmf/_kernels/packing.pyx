@@ -163,18 +163,3 @@ def pack(cnp.ndarray X, double factor, panels):
     job.panels, job.factor, job.has_negative = aligned(panels, size), factor, &has_negative
     run(pack_task, &job, pieces(job.n_long, RUN), 4.0 * size, LANES * RUN * sizeof(real))
     return has_negative
-
-
-cdef void scale_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
-    cdef Copy job = (<Copy*>pointer)[0]
-    cdef Py_ssize_t i
-    for i in range(first, last):
-        job.panels[i] = flushed(job.panels[i] * splat(job.factor))
-
-
-def scale(panels, double factor):
-    """panels *= factor."""
-    cdef Copy job
-    cdef Py_ssize_t size = panels.size // LANES
-    job.panels, job.factor = aligned(panels, size), factor
-    run(scale_task, &job, size, 2.0 * size, 0)

@@ -10,7 +10,6 @@ scale * csc_array((values, rows, starts)). The caller has checked `starts` and `
 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
 
 from fastnmf._kernels.entry cimport (
     DIVERGENCE, RATIO, VALUE, Entry, convert, entry_named, floor_for,
@@ -32,7 +31,6 @@ cnp.import_array()
 cdef enum:
     SHARES = 720  # items of equal work, which most numbers of threads divide evenly
     COLUMN_COST = 12  # in entries
-    MOST_CHUNKS = 4
 
 cdef struct Pass:
     Entry entry
@@ -47,11 +45,6 @@ cdef struct Pass:
     const vec* weights
     Py_ssize_t width, out_width  # vectors in a row of W and of the weights
     double* sums
-
-cdef struct Scatter:
-    Pass X  # its H holds the weights
-    Py_ssize_t n_chunks, size
-    vec* sums  # `size` vectors for each chunk
 
 cdef struct Turn:
     Matrix factor
@@ -219,46 +212,6 @@ cdef void pass_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room
             write_columns(job.out, group, sums)
 
 
-cdef inline void scatter(
-    const Pass* X, Py_ssize_t column, const vec* h, vec* sums, Py_ssize_t width
-) noexcept nogil:
-    cdef int64_t place
-    cdef Py_ssize_t v
-    for place in range(X.starts[column], X.starts[column + 1]):
-        for v in range(width):
-            sums[X.rows[place] * width + v] += splat(X.values[place] * X.scale) * h[v]
-
-
-cdef void scatter_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
-    cdef Scatter job = (<Scatter*>pointer)[0]
-    cdef Py_ssize_t width = job.X.width, step = SHARES // job.n_chunks, chunk, start, group, i
-    cdef vec* h = <vec*>room
-    cdef vec* sums
-    for chunk in range(first, last):
-        sums = job.sums + chunk * job.size
-        memset(sums, 0, job.size * sizeof(vec))
-        start = first_group(&job.X, chunk * step)
-        for group in range(start, first_group(&job.X, (chunk + 1) * step)):
-            read_columns(job.X.H, group, h)
-            for i in range(min(LANES, job.X.H.columns - group * LANES)):
-                if width == 1:
-                    scatter(&job.X, group * LANES + i, h + i, sums, 1)
-                else:
-                    scatter(&job.X, group * LANES + i, h + i * width, sums, width)
-
-
-cdef void merge_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
-    cdef Scatter job = (<Scatter*>pointer)[0]
-    cdef Py_ssize_t group, chunk, i
-    cdef vec* sums
-    for group in range(first, last):
-        sums = job.sums + group * LANES * job.X.width
-        for chunk in range(1, job.n_chunks):
-            for i in range(LANES * job.X.width):
-                sums[i] += sums[chunk * job.size + i]
-        write_columns(job.X.out, group, sums)
-
-
 cdef object prepare(Pass* job, str entry, tuple storage, Wt, H):
     """Fill in what every pass needs, and return the array that `job` borrows."""
     job.n_rows, starts, rows, values, job.scale, job.masked = storage
@@ -291,22 +244,6 @@ def product(str entry, storage, Wt, H, weights):
     cdef cnp.ndarray out = empty(given.rows, job.H.columns)
     job.out = writable(out, -1, -1)
     run_pass(&job)
-    return out
-
-
-def transposed_product(storage, weights):
-    """Return weights X', if no entry is missing. It costs less than transposing X."""
-    cdef Scatter job
-    prepare(&job.X, "value", storage, None, weights)
-    cdef Py_ssize_t groups = pieces(job.X.n_rows, LANES), size = job.X.starts[job.X.H.columns]
-    # The shape alone sets the chunks. Each has its own sums, so it must have far more entries.
-    job.n_chunks = max(1, min(MOST_CHUNKS, size // (16 * job.X.n_rows + 10000)))
-    job.size = groups * LANES * job.X.width
-    cdef cnp.ndarray sums = workspace(job.n_chunks * job.size * LANES)
-    cdef cnp.ndarray out = empty(job.X.H.rows, job.X.n_rows)
-    job.sums, job.X.out = <vec*>start_of(sums), writable(out, -1, -1)
-    run(scatter_task, &job, job.n_chunks, 3.0 * size, LANES * job.X.width * sizeof(vec))
-    run(merge_task, &job, groups, (job.n_chunks + 4.0) * job.size, 0)
     return out
 
 

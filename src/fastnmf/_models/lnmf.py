@@ -1,41 +1,89 @@
-"""Local NMF (Feng, Li, Shum and Zhang 2002)."""
+"""Local NMF (Feng, Li, Shum and Zhang 2002).
+
+    H <- sqrt(U), where U = H * (W' (X / (W H))), and then W as in KL NMF
+
+Scaling a column of H changes neither update. So each is kept at the sum that U has, which puts
+W H on the scale of X, and the published H is recovered at the end.
+"""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Unpack
 
+import numpy as np
+
+from fastnmf import _kernels
 from fastnmf._base.checks import check_flag
-from fastnmf._base.typing import Array
+from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
+from fastnmf._data.base import Totals
 from fastnmf._fitting.loop import fit
-from fastnmf._fitting.options import Options, shared_options
-from fastnmf._models.base import Model
+from fastnmf._fitting.model import AS_PUBLISHED, Model
+from fastnmf._fitting.options import Options
+from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
-from fastnmf._steps import local
-from fastnmf._steps.base import Solver
+from fastnmf._steps import kl, kl_encoding
+from fastnmf._steps.alternation import Alternation, Iterate, Leap, Sums
+from fastnmf._steps.losses import KL
+from fastnmf._steps.solver import Score, Solver
+
+_ENCODING_STEPS = 50  # The root halves the error each time.
 
 
-@dataclass(frozen=True)
+class Root(kl.InPlace):
+    """H <- sqrt(U), with each column scaled to the sum of U's."""
+
+    needs_divisor = False
+
+    def step(self, factor: Iterate, sums: Sums, leap: Leap) -> None:
+        _kernels.update_root(factor.value, sums.numerator)
+
+
+@dataclass
 class Local(Model):
-    """KL NMF, with a square root in the update of H."""
+    """The iteration minimises nothing, so it has no best optimum to search for."""
 
-    name, takes_mask = "lnmf", True
+    name = "lnmf"
+    takes_mask = True
+    loss_function = KL
+    method = AS_PUBLISHED._replace(drafts=True)
+
     refit: bool
 
-    @property
-    def drafts(self) -> bool:
-        return True
+    def __post_init__(self) -> None:
+        self.refit = check_flag("refit", self.refit)
 
-    def default_stop(self) -> tuple[int, float]:
-        return 20000, 2e-5
+    def iteration(self, X: Data, start: Factors) -> Solver:
+        return Alternation(X, kl.movable(X, start), KL, Root(), kl.Normalised())
 
-    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
-        return local.Local(X, Wt, H, self.refit)
+    def conclude(self, X: Data, factors: Factors, score: Score) -> tuple[Factors, Score]:
+        Wt, H = factors
+        H = kl_encoding.encode(X, Wt, 0) if self.refit else self._published(X, H)
+        loss = KL.value(X, Wt, H)
+        return (Wt, H), Score(loss, loss)
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
-        return local.encode(X, Wt, self.refit)
+        if self.refit:
+            return kl_encoding.encode(X, Wt, 0)
+        H = np.tile(X.column_sums / len(Wt), (len(Wt), 1))
+        X.over_columns(partial(_iterate_roots, Wt), H)
+        return self._published(X, H * (X.column_sums > 0))
+
+    def _published(self, X: Data, H: Array) -> Array:
+        """Return the H that is the root of U in the caller's units."""
+        sums = H.sum(axis=0, dtype=np.float64)
+        squares = np.square(H, dtype=np.float64).sum(axis=0)
+        gain = np.sqrt(sums / np.where(squares > 0, squares, 1) * self.units(X).inward(1))
+        return np.asarray(H * gain, X.dtype)
 
 
-@shared_options
+def _iterate_roots(Wt: Array, X: Data, H: Array) -> Totals:
+    for _ in range(_ENCODING_STEPS):
+        _kernels.update_root(H, KL.numerator(X, Wt, H))
+    return ()
+
+
+@register(Local)
 def lnmf(X: Any, rank: int, *, refit: bool = True, **options: Unpack[Options]) -> Fit:
     """Fit local NMF, whose basis vectors hardly overlap.
 
@@ -56,4 +104,4 @@ def lnmf(X: Any, rank: int, *, refit: bool = True, **options: Unpack[Options]) -
     -------
     Fit
     """
-    return fit(Local(check_flag("refit", refit)), X, rank, options)
+    return fit(Local(refit), X, rank, options)

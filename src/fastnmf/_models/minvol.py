@@ -7,19 +7,23 @@ from typing import Any, Literal, Self, Unpack
 import numpy as np
 
 from fastnmf._base.checks import check_choice, check_flag, check_optional
-from fastnmf._base.typing import Array
+from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
-from fastnmf._data.subset import Without
 from fastnmf._fitting.loop import fit
-from fastnmf._fitting.options import Options, shared_options
-from fastnmf._models.base import Model
+from fastnmf._fitting.model import Method, Model
+from fastnmf._fitting.options import Options
+from fastnmf._fitting.starts import RunSeed
+from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
 from fastnmf._steps import volume
-from fastnmf._steps.base import Solver
+from fastnmf._steps.losses import FROBENIUS, clear_empty
+from fastnmf._steps.momentum import Momentum
 from fastnmf._steps.outliers import find_outliers
+from fastnmf._steps.snpa import snpa
+from fastnmf._steps.solver import Solver
 from fastnmf._steps.svd import leading_eigenvalues
 
-Constraint = Literal["sum<=1", "sum=1"]
+type Constraint = Literal["sum<=1", "sum=1"]
 CONSTRAINTS = ("sum<=1", "sum=1")
 
 
@@ -32,46 +36,71 @@ def _check_range(X: Data, typical: float) -> None:
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Mixture(Model):
     """W holds the pure columns, in X's units, and H their abundances."""
 
-    units_in, degree, max_rank = "W", 2, 512
+    carrier = "W"
+    max_rank = 512
+    loss_function = FROBENIUS
+
     constraint: str
+
+    def __post_init__(self) -> None:
+        check_choice("constraint", self.constraint, CONSTRAINTS)
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
         _check_range(X, Wt.max() or 1)
-        H = volume.encode(X, Wt, np.zeros((len(Wt), X.shape[1])), self.constraint)
-        return np.asarray(H, X.dtype)
+        return volume.encode(X, Wt, self.constraint)
+
+    def present(self, X: Data, factors: Factors) -> Factors:
+        Wt, H = clear_empty(X, *factors)
+        return np.asarray(Wt, X.dtype), np.asarray(H, X.dtype)
 
 
-@dataclass(frozen=True)
+@dataclass
 class VolumeModel(Mixture):
-    """What the two models share. `settle` fills in the parameters that are None."""
+    """What the two models share. `with_defaults` fills in the parameters that are None."""
 
-    default_init = "snpa"
+    method = Method(max_iter=10000, tol=1e-3, drafts=False, searches=False)
+
     lam: Any
     delta: Any
     robust: bool
 
-    def default_stop(self) -> tuple[int, float]:
-        return 10000, 1e-3
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.lam = check_optional("lam", self.lam)
+        self.delta = check_optional("delta", self.delta, positive=True)
+        self.robust = check_flag("robust", self.robust)
 
-    def screen(self, X: Data, rank: int) -> Data:
+    def start(self, X: Data, rank: int, init: str | Factors | None, seed: RunSeed) -> Factors:
+        if isinstance(init, tuple):
+            return super().start(X, rank, init, seed)
+        if init in (None, "snpa"):
+            corners = snpa(X, rank)
+            return corners.Wt, corners.H
+        Wt, H = super().start(X, rank, init, seed)
+        mean_sum = X.total / X.shape[1] or 1
+        return Wt * mean_sum, H / mean_sum
+
+    def outliers(self, X: Data, rank: int) -> Array | None:
         if not 1e-100 < X.unit < 1e100:  # delta is on the scale of X^2
             raise ValueError(f"{self.name} needs X's largest entry between 1e-100 and 1e100")
         if not self.robust or not X.total:
-            return X
+            return None
         keep = ~find_outliers(X, rank)
         if self.constraint == "sum=1":  # a pixel without data would draw a corner to the origin
             keep &= X.column_sums > 0
-        if keep.all():
-            return X
         _check_range(X, X.column_sums[keep].max(initial=0) or 1e-300)
-        return Without(X, keep)
+        return ~keep
 
-    def objective(self, X: Data, loss: Array, rank: int) -> Array:
-        return super().objective(X, loss, rank) + float(self.lam * rank * 2 * math.log(X.unit))
+    def objective(self, X: Data, value: float, rank: int) -> float:
+        return super().objective(X, value, rank) + self.volume_of_units(X, rank)
+
+    def volume_of_units(self, X: Data, rank: int) -> float:
+        """Return what lam V(W) gains on the way from internal units to the caller's."""
+        return float(self.lam * rank * 2 * math.log(X.unit))
 
     def default_delta(self, X: Data) -> float:
         """Return a thousandth of the mean squared length of a column."""
@@ -91,14 +120,19 @@ class VolumeModel(Mixture):
         return 0.005 * math.sqrt(size / directions), math.sqrt(rest)
 
 
-@dataclass(frozen=True)
+@dataclass
 class MinVol(VolumeModel):
     """|X - W H|^2 + lam logdet(W'W + delta I)."""
 
     name = "minvol"
     lam_tilde: float | None
 
-    def settle(self, X: Data, Wt: Array, H: Array) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.lam_tilde = check_optional("lam_tilde", self.lam_tilde)
+
+    def with_defaults(self, X: Data, start: Factors) -> Self:
+        Wt, H = start
         delta = self.delta or (self.default_delta(X) if self.lam_tilde is None else 0.1)
         lam = self.lam
         if self.lam_tilde is not None:
@@ -111,19 +145,26 @@ class MinVol(VolumeModel):
             lam = 2 * math.prod(self.noise(X, len(H))) * X.unit**2
         return replace(self, lam=lam, delta=delta)
 
-    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
+    def iteration(self, X: Data, start: Factors) -> Solver:
         square = X.unit**2
-        return volume.MinVol(X, Wt, H, self.lam / square, self.delta / square, self.constraint)
+        return Momentum(
+            volume.MinVol(X, start, self.lam / square, self.delta / square, self.constraint)
+        )
 
 
-@dataclass(frozen=True)
+@dataclass
 class SquareRoot(VolumeModel):
     """sqrt(|X - W H|^2 + eps) + lam logdet(W'W + delta I)."""
 
-    name, degree = "sqrt_minvol", 1
+    name = "sqrt_minvol"
     eps: Any
 
-    def settle(self, X: Data, Wt: Array, H: Array) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.eps = check_optional("eps", self.eps)
+
+    def with_defaults(self, X: Data, start: Factors) -> Self:
+        _, H = start
         rounding = 20 * X.loss_precision * (X.squared_norm or 1) * X.unit**2
         return replace(
             self,
@@ -132,12 +173,15 @@ class SquareRoot(VolumeModel):
             eps=rounding if self.eps is None else self.eps,
         )
 
-    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
+    def iteration(self, X: Data, start: Factors) -> Solver:
         lam, delta, eps = self.lam / X.unit, self.delta / X.unit**2, self.eps / X.unit**2
-        return volume.SquareRoot(X, Wt, H, lam, delta, self.constraint, eps)
+        return Momentum(volume.SquareRoot(X, start, lam, delta, self.constraint, eps))
+
+    def objective(self, X: Data, value: float, rank: int) -> float:
+        return self.units(X).outward(value) + self.volume_of_units(X, rank)
 
 
-@shared_options
+@register(MinVol)
 def minvol(
     X: Any,
     rank: int,
@@ -179,11 +223,12 @@ def minvol(
     """
     if lam is not None and lam_tilde is not None:
         raise ValueError("give lam or lam_tilde, not both")
-    shared = _checked(constraint, lam, delta, robust, lam is None and lam_tilde is None)
-    return fit(MinVol(*shared, check_optional("lam_tilde", lam_tilde)), X, rank, options)
+    if robust is None:
+        robust = lam is None and lam_tilde is None
+    return fit(MinVol(constraint, lam, delta, robust, lam_tilde), X, rank, options)
 
 
-@shared_options
+@register(SquareRoot)
 def sqrt_minvol(
     X: Any,
     rank: int,
@@ -222,16 +267,6 @@ def sqrt_minvol(
     -------
     Fit
     """
-    shared = _checked(constraint, lam, delta, robust, lam is None)
-    return fit(SquareRoot(*shared, check_optional("eps", eps)), X, rank, options)
-
-
-def _checked(
-    constraint: str, lam: Any, delta: Any, robust: Any, is_default: bool
-) -> tuple[str, float | None, float | None, bool]:
-    return (
-        check_choice("constraint", constraint, CONSTRAINTS),
-        check_optional("lam", lam),
-        check_optional("delta", delta, positive=True),
-        is_default if robust is None else check_flag("robust", robust),
-    )
+    if robust is None:
+        robust = lam is None
+    return fit(SquareRoot(constraint, lam, delta, robust, eps), X, rank, options)

@@ -1,42 +1,63 @@
-"""NMF with sparseness constraints (Hoyer 2004)."""
+"""NMF with sparseness constraints (Hoyer 2004).
+
+minimise  |X - W H|^2  over W, H >= 0
+with a given sparseness for each column of W, each row of H, or both
+"""
 
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 from fastnmf._base.checks import check_number
-from fastnmf._base.typing import Array
+from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
 from fastnmf._fitting.loop import fit
-from fastnmf._fitting.options import Options, shared_options
-from fastnmf._models.base import Model
+from fastnmf._fitting.model import Model
+from fastnmf._fitting.options import Options
+from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
-from fastnmf._steps import sparseness
-from fastnmf._steps.base import Solver
+from fastnmf._steps import least_squares_encoding
+from fastnmf._steps.least_squares import CoordinateDescent, LeastSquares
+from fastnmf._steps.losses import FROBENIUS
+from fastnmf._steps.momentum import Momentum
+from fastnmf._steps.solver import Solver
+from fastnmf._steps.sparseness import SparseProjection
 
 
-@dataclass(frozen=True)
+@dataclass
 class Constrained(Model):
-    """|X - W H|^2, with a given sparseness for each column of W, each row of H, or both."""
+    """|X - W H|^2. A sparseness of None leaves that factor free."""
 
-    name, degree = "nmfsc", 2
+    name = "nmfsc"
+    loss_function = FROBENIUS
+
     sparseness_w: float | None
     sparseness_h: float | None
 
-    @property
-    def drafts(self) -> bool:
-        return True
+    def __post_init__(self) -> None:
+        if self.sparseness_w is not None:
+            self.sparseness_w = check_number("sparseness_w", self.sparseness_w, 0, 1)
+        if self.sparseness_h is not None:
+            self.sparseness_h = check_number("sparseness_h", self.sparseness_h, 0, 1)
 
-    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
-        return sparseness.Constrained(X, Wt, H, self.sparseness_w, self.sparseness_h)
+    def iteration(self, X: Data, start: Factors) -> Solver:
+        h_rule = _rule(X, self.sparseness_h)
+        w_rule = _rule(X.T, self.sparseness_w)
+        return Momentum(LeastSquares(X, start, h_rule, w_rule))
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
-        return sparseness.encode(X, Wt, self.sparseness_h)
+        if self.sparseness_h is None:
+            return least_squares_encoding.encode(X, Wt)
+        return least_squares_encoding.encode_tied(X, Wt, _rule(X, self.sparseness_h))
 
-    def objective(self, X: Data, loss: Array, rank: int) -> Array:
-        return super().objective(X, 2 * loss, rank)
+    def objective(self, X: Data, value: float, rank: int) -> float:
+        return super().objective(X, 2 * value, rank)
 
 
-@shared_options
+def _rule(X: Data, sparseness: float | None) -> CoordinateDescent:
+    return CoordinateDescent() if sparseness is None else SparseProjection(X, sparseness)
+
+
+@register(Constrained)
 def nmfsc(
     X: Any,
     rank: int,
@@ -64,6 +85,4 @@ def nmfsc(
     -------
     Fit
     """
-    levels = {"sparseness_w": sparseness_w, "sparseness_h": sparseness_h}
-    checked = (None if s is None else check_number(name, s, 0, 1) for name, s in levels.items())
-    return fit(Constrained(*checked), X, rank, options)
+    return fit(Constrained(sparseness_w, sparseness_h), X, rank, options)

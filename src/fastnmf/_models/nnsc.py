@@ -1,49 +1,61 @@
-"""Nonnegative sparse coding (Hoyer 2002)."""
+"""Nonnegative sparse coding (Hoyer 2002).
+
+    minimise  |X - W H|^2 / 2 + alpha sum(H)  over W, H >= 0, with columns of W of unit length
+
+The penalty is written as alpha |w| sum(h) for each component, so that W may have any scale while
+it moves. The paper's gradient steps then give way to exact ones.
+"""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Any, Self, Unpack
 
 from fastnmf._base.checks import check_optional
-from fastnmf._base.typing import Array
+from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
 from fastnmf._fitting.loop import fit
-from fastnmf._fitting.options import Options, shared_options
-from fastnmf._models.base import Model
+from fastnmf._fitting.model import Model
+from fastnmf._fitting.options import Options
+from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
-from fastnmf._steps import least_squares
-from fastnmf._steps.base import Solver
-from fastnmf._steps.penalty import Penalty
+from fastnmf._steps import least_squares, least_squares_encoding
+from fastnmf._steps.losses import FROBENIUS
+from fastnmf._steps.penalty import NormPenalty, Penalty
+from fastnmf._steps.solver import Solver
+
+_DEFAULT_ALPHA = 0.03  # of the root mean square length of a column
+_HEAVIEST_PENALTY = 1e10  # in internal units, where it can only give H = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class SparseCoding(Model):
-    """|X - W H|^2 / 2 + alpha sum(H), with columns of W of unit length."""
+    """|X - W H|^2 / 2 + alpha sum(H)."""
 
-    name, degree = "nnsc", 2
-    alpha: Any
+    name = "nnsc"
+    loss_function = FROBENIUS
 
-    @property
-    def drafts(self) -> bool:
-        return True
+    alpha: float | None
 
-    def settle(self, X: Data, Wt: Array, H: Array) -> Self:
+    def __post_init__(self) -> None:
+        self.alpha = check_optional("alpha", self.alpha)
+
+    def with_defaults(self, X: Data, start: Factors) -> Self:
         if self.alpha is not None:
             return self
-        return replace(self, alpha=0.03 * X.unit * math.sqrt(X.squared_norm / X.shape[1]))
+        length = math.sqrt(X.squared_norm / X.shape[1])
+        return replace(self, alpha=self.units(X).outward(_DEFAULT_ALPHA * length))
 
-    def penalty(self, X: Data) -> Penalty:
-        """Return the penalty in X's internal units, where past 1e10 it can only give H = 0."""
-        return Penalty(l1_h=min(self.alpha / X.unit, 1e10))
-
-    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
-        return least_squares.LeastSquares(X, Wt, H, self.penalty(X))
+    def iteration(self, X: Data, start: Factors) -> Solver:
+        return least_squares.solver(X, start, self._penalty(X))
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
-        return least_squares.encode(X, Wt, self.penalty(X).on_h(Wt, fitted))
+        return least_squares_encoding.encode(X, Wt, self._penalty(X).on_h(Wt, fitted))
+
+    def _penalty(self, X: Data) -> Penalty:
+        return NormPenalty(l1_h=min(self.units(X).inward(self.alpha or 0), _HEAVIEST_PENALTY))
 
 
-@shared_options
+@register(SparseCoding)
 def nnsc(X: Any, rank: int, alpha: float | None = None, **options: Unpack[Options]) -> Fit:
     """Fit nonnegative sparse coding, which makes H sparse.
 
@@ -64,4 +76,4 @@ def nnsc(X: Any, rank: int, alpha: float | None = None, **options: Unpack[Option
     -------
     Fit
     """
-    return fit(SparseCoding(check_optional("alpha", alpha)), X, rank, options)
+    return fit(SparseCoding(alpha), X, rank, options)

@@ -1,65 +1,107 @@
-"""Nonsmooth NMF (Pascual-Montano, Carazo, Kochi, Lehmann and Pascual-Marqui 2006)."""
+"""Nonsmooth NMF (Pascual-Montano, Carazo, Kochi, Lehmann and Pascual-Marqui 2006).
+
+    minimise  D(X, W S H)  over W, H >= 0, with each column of W summing to 1
+    S = (1 - theta) I + (theta / rank) 11'
+
+The paper's updates are those of KL NMF, with W S in place of W for H, and S H in place of H for W.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
+import numpy as np
+
 from fastnmf._base.checks import check_choice, check_number
-from fastnmf._base.typing import Array
+from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
 from fastnmf._fitting.loop import fit
-from fastnmf._fitting.options import Options, shared_options
-from fastnmf._models.base import Model
+from fastnmf._fitting.model import AS_PUBLISHED, BEST_OPTIMUM, Method, Model
+from fastnmf._fitting.options import Options
+from fastnmf._fitting.starts import RunSeed
+from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
 from fastnmf._steps import kl, kl_encoding
-from fastnmf._steps.base import Solver
-
-KLSolverName = Literal["accelerated", "mu", "per-factor"]
-KL_SOLVERS: dict[str, type[kl.KLSolver]] = {
-    "accelerated": kl.Accelerated,
-    "mu": kl.Multiplicative,
-    "per-factor": kl.PerFactor,
-}
+from fastnmf._steps.losses import KL
+from fastnmf._steps.per_factor import PerFactor
+from fastnmf._steps.smoothing import smooth
+from fastnmf._steps.solver import Solver
 
 
-class WithSolver(Model):
-    """A model that also offers the published iterations, whose steps are ten times shorter."""
-
-    takes_mask = True
-    solver: str
-
-    @property
-    def drafts(self) -> bool:
-        return self.solver == "accelerated"
-
-    def default_stop(self) -> tuple[int, float]:
-        return super().default_stop() if self.solver == "accelerated" else (20000, 2e-5)
-
-
-@dataclass(frozen=True)
-class Nonsmooth(WithSolver):
-    """D(X, W S H), with each column of W summing to 1."""
+@dataclass
+class Nonsmooth(Model):
+    """D(X, W S H)."""
 
     name = "nsnmf"
+    takes_mask = True
+    loss_function = KL
+
     theta: float
     solver: str
 
-    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
-        return KL_SOLVERS[self.solver](X, Wt, H, self.theta)
+    def __post_init__(self) -> None:
+        self.theta = check_number("theta", self.theta, 0, 1)
+        check_choice("solver", self.solver, ["accelerated", "mu", "per-factor"])
+
+    @property
+    def method(self) -> Method:
+        return BEST_OPTIMUM if self.solver == "accelerated" else AS_PUBLISHED
+
+    def iteration(self, X: Data, start: Factors) -> Solver:
+        if self.solver == "mu":
+            return kl.published(X, start, kl.SmoothedMultiplicative(self.theta), kl.Normalised())
+        if self.solver == "per-factor":
+            return PerFactor(X, start, self.theta)
+        return kl.accelerated(X, start, self.theta)
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
         return kl_encoding.encode(X, Wt, self.theta)
 
     def mix(self, H: Array) -> Array:
-        return kl.smooth(H, self.theta)
+        return smooth(H, self.theta)
+
+    def start(self, X: Data, rank: int, init: str | Factors | None, seed: RunSeed) -> Factors:
+        start = super().start(X, rank, init, seed)
+        if init is None and self.method.searches and 0 < self.theta < 1 and rank > 1 and X.total:
+            candidates = start, _around_the_mean(*start, self.theta)
+            return min(
+                candidates, key=lambda factors: KL.value(X, factors[0], self.mix(factors[1]))
+            )
+        return start
 
 
-@shared_options
+def _around_the_mean(Wt: Array, H: Array, theta: float) -> Factors:
+    """Rewrite a fit W H of plain NMF as W S H. That is exact if the new W has no entry below 0.
+
+    S confines the columns of W S H to the middle of the simplex that W spans. So take a regular
+    simplex around the whitened columns, and enlarge it by 1 / (1 - theta). Where X has a large
+    baseline, the iteration would need many thousands of steps to get there.
+    """
+    rank = len(H)
+    sums = H.sum(axis=0, dtype=np.float64)
+    mean_shares = H.sum(axis=1, dtype=np.float64) / sums.sum()
+    deviations = np.divide(
+        H, sums, out=np.repeat(mean_shares[:, None], len(sums), 1), where=sums > 0
+    )
+    deviations -= mean_shares[:, None]
+    variances, axes = np.linalg.eigh(deviations * sums @ deviations.T)
+    is_spread = variances > 1e-14 * variances[-1]  # Shares sum to 1, so one direction never is.
+    spreads, axes = np.sqrt(variances[is_spread]), axes[:, is_spread]
+    whitened = axes / spreads @ axes.T @ deviations
+    radius = -rank * whitened.min() or 1
+    corners = mean_shares @ Wt + radius / (1 - theta) * (axes * spreads @ axes.T @ Wt)
+    corners = np.maximum(corners, 0)
+    corners /= np.maximum(corners.sum(axis=1, keepdims=True), 1e-300)
+    shares = np.maximum(1 / rank + whitened / radius, 0)
+    return corners.astype(Wt.dtype), (sums * shares).astype(H.dtype)
+
+
+@register(Nonsmooth)
 def nsnmf(
     X: Any,
     rank: int,
     theta: float = 0.5,
     *,
-    solver: KLSolverName = "accelerated",
+    solver: Literal["accelerated", "mu", "per-factor"] = "accelerated",
     **options: Unpack[Options],
 ) -> Fit:
     """Fit nonsmooth NMF, ``X ~ W S H``, which makes both W and H sparse.
@@ -83,5 +125,4 @@ def nsnmf(
     -------
     Fit
     """
-    theta = check_number("theta", theta, 0, 1)
-    return fit(Nonsmooth(theta, check_choice("solver", solver, KL_SOLVERS)), X, rank, options)
+    return fit(Nonsmooth(theta, solver), X, rank, options)

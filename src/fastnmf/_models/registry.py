@@ -1,21 +1,26 @@
-"""Every model, by name."""
+"""Every model, by name, for `load`, `consensus` and the command line."""
 
 from collections.abc import Callable
+from typing import Any
 
-from fastnmf._models import lnmf, minvol, nmf, nmfsc, nnsc, nsnmf, snmf, snpa
-from fastnmf._models.base import Model
+from fastnmf._fitting.model import Model
+from fastnmf._fitting.options import OPTIONS_DOC
 from fastnmf._results.fit import Fit
 
-_MODELS: dict[type[Model], Callable[..., Fit]] = {
-    nsnmf.Nonsmooth: nsnmf.nsnmf,
-    nmf.Plain: nmf.nmf,
-    lnmf.Local: lnmf.lnmf,
-    snmf.Shrunk: snmf.snmf,
-    nnsc.SparseCoding: nnsc.nnsc,
-    nmfsc.Constrained: nmfsc.nmfsc,
-    snpa.Separable: snpa.snpa,
-    minvol.MinVol: minvol.minvol,
-    minvol.SquareRoot: minvol.sqrt_minvol,
-}
-CLASSES = {model.name: model for model in _MODELS}
-FUNCTIONS = {model.name: function for model, function in _MODELS.items()}
+CLASSES: dict[str, type[Model]] = {}
+FUNCTIONS: dict[str, Callable[..., Fit]] = {}
+
+
+def register[F: Callable[..., Any]](
+    model: type[Model], *, iterates: bool = True
+) -> Callable[[F], F]:
+    """Make a function the one that fits `model`, and add the shared keywords to its docstring."""
+
+    def decorate(function: F) -> F:
+        CLASSES[model.name] = model
+        FUNCTIONS[model.name] = function
+        if iterates and function.__doc__:
+            function.__doc__ = f"{function.__doc__.rstrip()}\n\n{OPTIONS_DOC}"
+        return function
+
+    return decorate

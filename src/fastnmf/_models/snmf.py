@@ -1,39 +1,76 @@
-"""Sparse NMF (Liu, Zheng and Lu 2003)."""
+"""Sparse NMF (Liu, Zheng and Lu 2003).
+
+    minimise  D(X, W H) + alpha sum(H)  over W, H >= 0, with each column of W summing to 1
+
+Then sum(H) is sum(W H), and for any Y
+
+    D(X, Y / (1 + alpha)) + alpha sum(Y / (1 + alpha)) = D(X, Y) + sum(X) log(1 + alpha).
+
+So the model is fitted as KL NMF, whose H is divided by 1 + alpha at the end.
+"""
 
 import math
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
 from fastnmf._base.checks import check_choice, check_number
-from fastnmf._base.typing import Array
+from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
 from fastnmf._fitting.loop import fit
-from fastnmf._fitting.options import Options, shared_options
-from fastnmf._models.nsnmf import KL_SOLVERS, WithSolver
+from fastnmf._fitting.model import AS_PUBLISHED, BEST_OPTIMUM, Method, Model
+from fastnmf._fitting.options import Options
+from fastnmf._fitting.starts import RunSeed
+from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
-from fastnmf._steps import kl_encoding
-from fastnmf._steps.base import Solver
+from fastnmf._steps import kl, kl_encoding
+from fastnmf._steps.losses import KL
+from fastnmf._steps.solver import Solver
+
+_HEAVIEST_PENALTY = 1e6
 
 
-@dataclass(frozen=True)
-class Shrunk(WithSolver):
-    """D(X, W H) + alpha sum(H), with each column of W summing to 1."""
+@dataclass
+class Sparse(Model):
+    """D(X, W H) + alpha sum(H)."""
 
     name = "snmf"
+    takes_mask = True
+    loss_function = KL
+
     alpha: float
     solver: str
 
-    def start(self, X: Data, Wt: Array, H: Array) -> Solver:
-        return KL_SOLVERS[self.solver](X, Wt, H, 0, self.alpha)
+    def __post_init__(self) -> None:
+        self.alpha = check_number("alpha", self.alpha, 0, _HEAVIEST_PENALTY)
+        check_choice("solver", self.solver, ["accelerated", "mu"])
+
+    @property
+    def method(self) -> Method:
+        return BEST_OPTIMUM if self.solver == "accelerated" else AS_PUBLISHED
+
+    def start(self, X: Data, rank: int, init: str | Factors | None, seed: RunSeed) -> Factors:
+        Wt, H = super().start(X, rank, init, seed)
+        if isinstance(init, tuple):
+            H *= 1 + self.alpha
+        return Wt, H
+
+    def iteration(self, X: Data, start: Factors) -> Solver:
+        if self.solver == "mu":
+            return kl.published(X, start, kl.Multiplicative(), kl.Multiplicative())
+        return kl.accelerated(X, start, 0)
 
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
-        return kl_encoding.encode(X, Wt, 0, alpha=self.alpha)
+        return kl_encoding.encode(X, Wt, 0) / (1 + self.alpha)
 
-    def objective(self, X: Data, loss: Array, rank: int) -> Array:
-        return super().objective(X, loss + X.total * math.log1p(self.alpha), rank)
+    def present(self, X: Data, factors: Factors) -> Factors:
+        Wt, H = super().present(X, factors)
+        return Wt, H / (1 + self.alpha)
+
+    def objective(self, X: Data, value: float, rank: int) -> float:
+        return super().objective(X, value + X.total * math.log1p(self.alpha), rank)
 
 
-@shared_options
+@register(Sparse)
 def snmf(
     X: Any,
     rank: int,
@@ -56,13 +93,10 @@ def snmf(
     alpha : float, default 0.1
         The weight of the penalty, free of units.
     solver : {"accelerated", "mu"}, default "accelerated"
-        "mu" is the published iteration.
+        As for `nmf`.
 
     Returns
     -------
     Fit
     """
-    alpha = check_number("alpha", alpha, 0, 1e6)
-    return fit(
-        Shrunk(alpha, check_choice("solver", solver, ["accelerated", "mu"])), X, rank, options
-    )
+    return fit(Sparse(alpha, solver), X, rank, options)

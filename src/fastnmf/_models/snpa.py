@@ -6,22 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from fastnmf._base.checks import check_choice, check_integer
-from fastnmf._data import open_source
-from fastnmf._fitting.run import Run
+from fastnmf._base.checks import check_integer
+from fastnmf._base.typing import Factors
+from fastnmf._data import Data, open_source
+from fastnmf._fitting.problem import Outcome, Problem
 from fastnmf._kernels.threads import use_threads
-from fastnmf._models.minvol import CONSTRAINTS, Constraint, Mixture
+from fastnmf._models.minvol import Constraint, Mixture
+from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
 from fastnmf._steps import snpa as solver
+from fastnmf._steps.solver import Solver
 
 
-@dataclass(frozen=True)
+@dataclass
 class Separable(Mixture):
     """|X - W H|^2, where W is made of columns of X."""
 
     name = "snpa"
 
+    def iteration(self, X: Data, start: Factors) -> Solver:
+        raise NotImplementedError("snpa does not iterate")
 
+
+@register(Separable, iterates=False)
 def snpa(
     X: Any, rank: int, *, constraint: Constraint = "sum<=1", n_threads: int | None = None
 ) -> Fit:
@@ -47,12 +54,19 @@ def snpa(
     Fit
         ``W`` is ``X[:, fit.indices]``, and the objective is the squared error.
     """
-    model = Separable(check_choice("constraint", constraint, CONSTRAINTS))
-    rank, source = check_integer("rank", rank, 1, model.max_rank), open_source(X)
+    model = Separable(constraint)
+    rank = check_integer("rank", rank, 1, model.max_rank)
+    source = open_source(X)
     model.check_mask(source.masked)
     with use_threads(n_threads), closing(source.store()) as data:
         corners = solver.snpa(data, rank, constraint)
-        run = Run(corners.history, list(range(rank + 1)), converged=True, indices=corners.indices)
-        run.error = corners.history[-1]
-        run.factors = np.asarray(corners.Wt, data.dtype), np.asarray(corners.H, data.dtype)
-        return run.result(model, source, data, data, ordered=False)
+        outcome = Outcome(
+            factors=(corners.Wt, corners.H),
+            loss=corners.history[-1] / 2,
+            history=[model.objective(data, error, rank) for error in corners.history],
+            iterations=list(range(rank + 1)),
+            converged=True,
+            settled=np.ones(rank, bool),
+            indices=corners.indices,
+        )
+        return Problem(model, source, rank, data).result(outcome, keeps_order=True)

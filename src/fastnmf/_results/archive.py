@@ -13,7 +13,7 @@ import numpy as np
 
 from fastnmf._base.typing import Array, FilePath
 
-VERSION = 1
+VERSION = 2
 
 
 def write(path: FilePath, header: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -60,14 +60,17 @@ def read(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
                 header = json.loads(str(archive["header"])) if "header" in archive else {}
                 is_fit = header.pop("format", None) == "fastnmf"
                 version = int(header.pop("version")) if is_fit else 0
-                arrays = dict(archive) if version == VERSION else {}
+                arrays = dict(archive) if 1 <= version <= VERSION else {}
         except Exception as error:  # Damage surfaces as a dozen kinds, from zipfile to json.
             raise ValueError(f"{path} is damaged, or is not a saved fit: {error}") from error
     if not is_fit:
         raise ValueError(f"{path} is not a saved fit: it has no fastnmf header")
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise ValueError(
-            f"{path} has format version {version}, and this fastnmf reads {VERSION}: upgrade it"
+            f"{path} has format version {version}, but this fastnmf reads 1 to {VERSION}:"
+            " upgrade it"
         )
     del arrays["header"]
+    if version == 1:  # It lacks these, which cannot be found without X.
+        header |= {"settled": None, "explained_variation": None, "loss_alone": None}
     return header, arrays

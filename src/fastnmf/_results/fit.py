@@ -3,17 +3,31 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from fastnmf._base.labels import positions
 from fastnmf._base.typing import Array, FilePath
-from fastnmf._data import Data, open_source
+from fastnmf._data import Data, Units, open_source
+from fastnmf._data.units import Carrier
 from fastnmf._kernels.threads import use_threads
-from fastnmf._models.base import Model
 from fastnmf._results import archive
 from fastnmf._results.factorization import Factorization
+
+
+class FittedModel(Protocol):
+    """What a fit asks of the model that made it. Arrays are in internal units."""
+
+    name: ClassVar[str]
+    carrier: ClassVar[Carrier]
+    __dataclass_fields__: ClassVar[dict[str, Any]]  # the parameters
+
+    def check_mask(self, masked: bool) -> None: ...
+    def units(self, X: Data) -> Units: ...
+    def encode(self, X: Data, Wt: Array, fitted: Array) -> Array: ...
+    def mix(self, H: Array) -> Array: ...
+    def basis_norms(self, Wt: Array) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,14 +45,21 @@ class Fit(Factorization):
     H : ndarray of shape (rank, n)
         The encoding of each column of X.
     history : ndarray
-        The objective at the start and at each check, in the units of X.
+        The objective at the start and at each check, in the units of X. For the default solvers
+        it is the lowest so far.
     history_iter : ndarray
         The iteration of each entry of `history`.
     converged : bool
-        Whether the fit stopped because it met `tol`.
+        Whether the objective met `tol`.
+    settled : ndarray of bool, of shape (rank,)
+        Whether each column of W had stopped moving. One that had not would change if the fit ran
+        on. It is None for a fit that fastnmf 0.1 saved.
     explained_variance : float
         ``1 - |X - Y|^2 / |X|^2`` for the reconstruction Y. It is not centred, and it leaves
         out missing entries.
+    explained_variation : float or None
+        The same with ``|X - M|^2`` below the line, where M holds the mean of each row. So a
+        baseline does not count. It is None if all columns are equal, or fastnmf 0.1 saved the fit.
     indices : ndarray or None
         For `snpa`, the columns of X that make up W.
     outliers : ndarray
@@ -52,10 +73,13 @@ class Fit(Factorization):
     history: Array
     history_iter: Array
     converged: bool
+    settled: Array | None
     explained_variance: float
+    explained_variation: float | None
     indices: Array | None
     outliers: Array
-    _model: Model
+    _model: FittedModel
+    _loss_alone: float | None  # the loss without any penalty
 
     @property
     def model(self) -> str:
@@ -115,7 +139,7 @@ class Fit(Factorization):
             The H that minimises the model's objective with W fixed.
         """
         with self._encoding(X, mask, missing, n_threads) as (data, _, H):
-            return to_units(H, self._model.factor_units(data)[1])
+            return self._model.units(data).encoding_outward(H, data.dtype)
 
     def score(
         self, X: Any, *, mask: Any = None, missing: Any = None, n_threads: int | None = None
@@ -132,7 +156,8 @@ class Fit(Factorization):
         float
         """
         with self._encoding(X, mask, missing, n_threads) as (data, Wt, H):
-            return data.explained_variance(Wt, self._model.mix(H))
+            error = data.loss("squared", Wt, self._model.mix(H))
+            return explained_share(error, data.squared_norm)
 
     @contextmanager
     def _encoding(
@@ -149,8 +174,7 @@ class Fit(Factorization):
                 f" but its shape is {source.shape}"
             )
         with use_threads(n_threads), closing(source.store()) as data:
-            w_unit = self._model.factor_units(data)[0]
-            Wt = np.ascontiguousarray(self.W.T / w_unit, data.dtype)
+            Wt = self._model.units(data).basis_inward(self.W, data.dtype)
             yield data, Wt, self._model.encode(data, Wt, self.H)
 
     def save(self, path: FilePath) -> None:
@@ -161,7 +185,7 @@ class Fit(Factorization):
         path : str or path-like
             The file, by exactly this name. One that exists is replaced whole, or not at all.
         """
-        names = ["W", "H", "history", "history_iter", "indices", "outliers"]
+        names = ["W", "H", "history", "history_iter", "settled", "indices", "outliers"]
         names += ["row_labels", "column_labels"]
         arrays = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         header = {
@@ -169,6 +193,8 @@ class Fit(Factorization):
             "params": self.params,
             "converged": self.converged,
             "explained_variance": self.explained_variance,
+            "explained_variation": self.explained_variation,
+            "loss_alone": self._loss_alone,
             "image_shape": self.image_shape and [int(side) for side in self.image_shape],
             "absent": [name for name in names if name not in arrays],
         }
@@ -179,23 +205,27 @@ class Fit(Factorization):
         return {"model": self.model, "rank": self.rank, **given}
 
     def __repr__(self) -> str:
-        params = "".join(
-            f", {name}={value:.4g}" if isinstance(value, float) else f", {name}={value!r}"
-            for name, value in self.params.items()
-            if value is not None and (value or name[:2] not in ("l1", "l2"))
-        )
-        aside = f", {len(self.outliers)} outliers set aside" * bool(len(self.outliers))
+        arguments = [f"{len(self.W)} x {self.H.shape[1]}", f"rank={self.rank}"]
+        for name, value in self.params.items():
+            is_absent_penalty = name.startswith(("l1_", "l2_")) and not value
+            if value is not None and not is_absent_penalty:
+                shown = f"{value:.4g}" if isinstance(value, float) else repr(value)
+                arguments.append(f"{name}={shown}")
         stop = "converged" if self.converged else "stopped"
-        return (
-            f"<Fit {self.model}({len(self.W)} x {self.H.shape[1]}, rank={self.rank}{params}):"
-            f" {stop} after {self.n_iter} iterations, objective {self.objective:.6g},"
-            f" explained variance {self.explained_variance:.2%}{aside}>"
-        )
+        facts = [f"{stop} after {self.n_iter} iterations", f"objective {self.objective:.6g}"]
+        if self.explained_variation is None:
+            facts.append(f"explained variance {self.explained_variance:.2%}")
+        else:
+            facts.append(
+                f"explains {self.explained_variation:.2%} of the variation between columns"
+            )
+        if self.settled is not None and not self.settled.all():
+            facts.append(f"{np.sum(~self.settled)} of {self.rank} components still moving")
+        if len(self.outliers):
+            facts.append(f"{len(self.outliers)} outliers set aside")
+        return f"<Fit {self.model}({', '.join(arguments)}): {', '.join(facts)}>"
 
 
-def to_units(factor: Array, unit: float) -> Array:
-    """Multiply a factor by `unit` in place."""
-    if float(factor.max()) * unit > float(np.finfo(factor.dtype).max):
-        raise ValueError(f"the factors of X overflow {factor.dtype}: scale X down")
-    factor *= unit
-    return factor
+def explained_share(error: float, total: float) -> float:
+    """Return the share of a sum of squares that a squared error leaves explained."""
+    return 1 - error / total if total else 1.0

@@ -1,146 +1,133 @@
-"""Solvers for |X - W H|^2 / 2: exact steps on one component at a time (HALS).
+"""Rules for |X - W H|^2 / 2. G stands for W'W, and P for W'X.
 
 Each half step starts from, and is taken against, extrapolated factors (Ang and Gillis 2019).
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
 from fastnmf import _kernels
 from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
-from fastnmf._data.base import Sums
-from fastnmf._steps.base import Solver, gram, gram_error, momentum
-from fastnmf._steps.penalty import Penalty, Terms, column_penalties, lengths
+from fastnmf._steps.alternation import Alternation, Iterate, Leap, Rule, Sums
+from fastnmf._steps.losses import FROBENIUS, clear_empty
+from fastnmf._steps.momentum import Momentum
+from fastnmf._steps.penalty import Penalty, Terms
+from fastnmf._steps.solver import Solver, Transposed
 
-SWEEPS = 5  # over the components, for each product with X
-
-
-def descend(H: Array, ahead: Array, G: Array, P: Array, terms: Terms, beta: float) -> None:
-    """Update H and `ahead`, its extrapolation, given G = W'W, P = W'X and a penalty's terms."""
-    _kernels.load("hals", H.dtype).descend(H, ahead, *_with_terms(G, P, terms), SWEEPS, beta)
+SWEEPS = 5  # over the components for each product with X, which costs far more than one
 
 
-def _with_terms(G: Array, P: Array, terms: Terms) -> Factors:
-    return (G, P) if terms is None else (G + np.diag(terms[1]), P - terms[0][:, None])
+def with_terms(G: Array, P: Array, terms: Terms | None) -> Factors:
+    """Return the G and P of the problem that includes a penalty's terms."""
+    return (G, P) if terms is None else (G + np.diag(terms.ridge), P - terms.linear)
 
 
-def _sweep(Wt: Array, G: Array, terms: Terms, beta: float, X: Data, H: Array, ahead: Array) -> Sums:
-    descend(H, ahead, G, X.filled_product(Wt, ahead), terms, beta)
-    return X.T.filled_product(ahead, Wt), gram(ahead)
+class CoordinateDescent(Rule):
+    """HALS (Cichocki and Phan 2009): h_k <- max(0, h_k + (p_k - G_k H) / G_kk), for each k."""
+
+    def shown_point(self, factor: Iterate) -> Array:
+        return factor.origin
+
+    def step(self, factor: Iterate, sums: Sums, leap: Leap) -> None:
+        G, P = with_terms(sums.divisor, sums.numerator, sums.terms)
+        _kernels.descend(factor.value, factor.origin, G, P, SWEEPS, leap.beta)
 
 
-class LeastSquares(Solver):
-    """The loss can rise. A check that finds it higher goes back to the best point, more gently."""
+class LeastSquares(Alternation):
+    """An alternation that sees each rise of the objective, as W's sums give it almost for free."""
 
-    def __init__(self, X: Data, Wt: Array, H: Array, penalty: Penalty) -> None:
-        super().__init__(X, Wt, H)
-        self.penalty = penalty
-        if X.masked:  # a step clears an empty row, but would keep one that is wholly missing
-            self.clear_empty(Wt, H)
-        self.W_ahead, self.H_ahead = Wt.copy(), H.copy()
-        self.best_Wt, self.best_H, self.best_loss = Wt.copy(), H.copy(), math.inf
-        self.run_length, self.most_beta, self.estimate = 0, 1.0, math.inf
-        w, h = (Wt, self.W_ahead, penalty.T), (H, self.H_ahead, penalty)
-        # Storage is split along its long side, so a step sees a tall X turned over.
-        self.wide = (X.T, h, w) if X.shape[0] > X.shape[1] else (X, w, h)
+    def __init__(
+        self, X: Data, start: Factors, h_rule: Rule, w_rule: Rule, penalty: Penalty | None = None
+    ) -> None:
+        if X.masked:  # A step clears an empty row, but would keep one that is wholly missing.
+            start = clear_empty(X, *start)
+        super().__init__(X, start, FROBENIUS, h_rule, w_rule, penalty)
+        self._eps = float(np.finfo(X.dtype).eps)
+        self._estimate = math.inf
+        self._sums: Sums | None = None
 
-    @property
-    def size(self) -> float:
-        return self.X.squared_norm / 2
+    def step_w(self, sums: Sums, leap: Leap) -> None:
+        super().step_w(sums, leap)
+        self._sums = sums
 
-    def next_beta(self) -> float:
-        """Count a step, and return its momentum."""
-        self.run_length += 1
-        return min(momentum(self.run_length - 1), self.most_beta)
+    def has_overshot(self) -> bool:
+        """Compare the objective at W, and at the H that its step saw, with the one before."""
+        assert self._sums is not None
+        last = self._estimate
+        self._estimate = self._loss_after(self._sums)
+        if self.penalty:
+            self._estimate += self.penalty.value(self.W.value, self.whole_h().origin)
+        return self._estimate > last + self._eps * abs(self._estimate)
 
-    def step(self) -> None:
-        X, (Wt, W_ahead, w_penalty), (H, H_ahead, penalty) = self.wide
-        beta = self.next_beta()
-        sweep = partial(_sweep, W_ahead, gram(W_ahead), penalty.on_h(W_ahead, H), beta)
-        P, G = X.over_columns(sweep, H, H_ahead)
-        descend(Wt, W_ahead, G, P, w_penalty.on_h(H_ahead, Wt), beta)
-        error = X.loss("squared", Wt, H_ahead) if X.masked else gram_error(Wt, G, P)
-        self.watch(error / 2 + penalty.value(Wt, H_ahead))
+    def _loss_after(self, sums: Sums) -> float:
+        if self.X.masked:  # The sums hold filled entries, which change from step to step.
+            return self.loss.value(self.X, self.W.value, self.whole_h().origin)
+        return _loss_less_a_constant(self.W.value, sums)
 
-    def watch(self, estimate: float) -> None:
-        """Drop the momentum if this estimate of the objective is above the last one."""
-        if estimate > self.estimate + self.eps * abs(estimate):
-            self.restart()
-        self.estimate = estimate
 
-    def restart(self) -> None:
-        """Drop the momentum."""
-        self.W_ahead[:], self.H_ahead[:], self.run_length = self.Wt, self.H, 0
+class _Rough(LeastSquares):
+    """It needs only products with X. Missing entries then cause some needless restarts."""
 
-    def loss(self) -> float:
-        self.error = self.X.loss("squared", self.Wt, self.H)
-        return self.error / 2 + self.penalty.value(self.Wt, self.H)
+    def __init__(self, X: Data, start: Factors) -> None:
+        super().__init__(X, start, CoordinateDescent(), CoordinateDescent())
+
+    def _loss_after(self, sums: Sums) -> float:
+        return _loss_less_a_constant(self.W.value, sums)
+
+
+def _loss_less_a_constant(Wt: Array, sums: Sums) -> float:
+    return _kernels.quadratic_form(Wt, sums.divisor, sums.numerator) / 2
+
+
+class Reviving(LeastSquares):
+    """Coordinate descent in both factors. It restarts a component that has died."""
+
+    def __init__(self, X: Data, start: Factors, penalty: Penalty | None) -> None:
+        super().__init__(X, start, CoordinateDescent(), CoordinateDescent(), penalty)
 
     def check(self) -> float:
-        loss = super().check()
-        if loss <= self.best_loss:
-            self.best_loss, self.best_Wt[:], self.best_H[:] = loss, self.Wt, self.H
-            self.best_error = self.error
-            self.most_beta = min(1.05 * self.most_beta, 1)
+        if self._sums is None:
+            is_used = self.whole_h().value.any(axis=1)
         else:
-            self.most_beta = 0.9 * min(momentum(self.run_length), self.most_beta)
-            self.Wt[:], self.H[:], self.estimate = self.best_Wt, self.best_H, math.inf
-            self.restart()
-        self.revive()
-        return self.best_loss
+            is_used = self._sums.divisor.diagonal() > 0
+        if not (is_alive := is_used & self.W.value.any(axis=1)).all():
+            self._revive(np.flatnonzero(~is_alive))
+        return super().check()
 
-    def revive(self) -> None:
-        """Point each dead component at what is left of a badly fitted column. Its H stays 0."""
-        is_alive = self.Wt.any(axis=1) & self.H.any(axis=1)
-        if not is_alive.all():
-            dead = np.flatnonzero(~is_alive)
-            worst = self.worst_columns(len(dead))
-            left = np.maximum(self.X.columns(worst) - self.H[:, worst].T @ self.Wt, 0)
-            self.Wt[dead] = self.W_ahead[dead] = left
-            self.H[dead] = self.H_ahead[dead] = 0
-
-    def factors(self) -> Factors:
-        """Return the best point, with columns of W of unit length."""
-        Wt, H = self.best_Wt.copy(), self.best_H.copy()
-        norms = lengths(Wt)
-        H *= norms[:, None].astype(H.dtype)
-        if not norms.all():  # any direction will do
-            Wt[norms == 0] = self.X.T.column_sums > 0
-            norms = lengths(Wt)
-        Wt /= np.maximum(norms, 1e-30)[:, None].astype(H.dtype)
-        return Wt, H
+    def _revive(self, dead: Array) -> None:
+        """Point each at what is left of a badly fitted column. Its H is 0, so Y does not change."""
+        W, H = self.W, self.whole_h()
+        worst = worst_columns(self.X, W.value, H.value, len(dead))
+        left = np.maximum(self.X.columns(worst) - H.value[:, worst].T @ W.value, 0)
+        W.value[dead] = W.origin[dead] = left
+        H.value[dead] = H.origin[dead] = 0
 
 
-def encode(X: Data, Wt: Array, terms: Terms) -> Array:
-    """Return the H >= 0 that minimises the squared error and the terms of a penalty."""
-    H = np.zeros((len(Wt), X.shape[1]), X.dtype)
-    if not X.masked:
-        X.over_columns(partial(_solve, Wt, terms), H)
-        return H
-    G, ahead, best, losses = gram(Wt), H.copy(), H.copy(), np.full(X.shape[1], np.inf)
-    active = X.column_sums > 0
-    for window in range(300):  # each column has its own stop, so it does not depend on the others
-        for step in range(10):
-            beta = momentum((10 * window + step) % 50)
-            descend(H, ahead, G, X.filled_product(Wt, ahead), terms, beta)
-        previous = losses
-        losses = X.column_losses("squared", Wt, H) / 2 + column_penalties(terms, H)
-        np.copyto(best, H, where=active)
-        active &= abs(previous - losses) > 1e-7 * losses + X.loss_precision * X.column_sums**2
-        if not active.any():
-            break
-    return best
+def solver(X: Data, start: Factors, penalty: Penalty | None = None) -> Solver:
+    """Return the solver of the squared error plus a penalty."""
+    if _is_tall(X) and not (penalty and penalty.ties_columns):
+        return Transposed(Momentum(Reviving(X.T, start[::-1], penalty and penalty.T)))
+    return Momentum(Reviving(X, start, penalty))
 
 
-def _solve(Wt: Array, terms: Terms, X: Data, H: Array) -> Sums:
-    """Find the zeros by coordinate descent, which is cheap, and then solve exactly."""
-    G, P = _with_terms(gram(Wt), X.only_product(Wt), terms)
-    _kernels.load("hals", H.dtype).descend(H, H.copy(), G, P, len(Wt) // 2 + 3, 0)
-    if len(Wt) <= 256:  # past this, a vector of factorisations no longer fits in cache
-        exact, G, P = (np.asarray(array, np.float64) for array in (H, G, P))
-        _kernels.load("quadratic", np.float64).solve(exact, G, P)
-        H[:] = exact
-    return ()
+def rough_fit(X: Data, start: Factors, steps: int) -> Factors:
+    """Return the factors after a fixed number of iterations, with no check of the loss."""
+    if _is_tall(X):
+        return rough_fit(X.T, start[::-1], steps)[::-1]
+    solver = Momentum(_Rough(X, start))
+    for _ in range(steps):
+        solver.step()
+    return solver.current()
+
+
+def _is_tall(X: Data) -> bool:
+    """Storage is split along its long side, so the steps should see a tall X turned over."""
+    return X.shape[0] > X.shape[1]
+
+
+def worst_columns(X: Data, Wt: Array, H: Array, count: int) -> Array:
+    """Return `count` indices of columns, by falling squared error, with repeats if need be."""
+    errors = X.column_losses("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
+    return np.resize(np.argsort(-errors), count)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastnmf._base.typing import Array
 from fastnmf._data import Data
-from fastnmf._data.subset import Without
+from fastnmf._data.views import restricted
 from fastnmf._steps.snpa import snpa
 from fastnmf._steps.svd import leading_eigenvalues
 
@@ -33,7 +33,7 @@ def find_outliers(X: Data, rank: int) -> Array:
         return outliers
     if 4 * _crowd_error(plain := snpa(X, rank).errors) < _crowd_error(errors):
         return _far(X, plain)
-    wary_steps -= _spare_corners(Without(X, ~outliers), rank)
+    wary_steps -= _spare_corners(restricted(X, ~outliers), rank)
     return outliers if wary_steps == rank else _far(X, snpa(X, rank, veto=veto).errors)
 
 

@@ -1,15 +1,74 @@
-"""L1 and L2 penalties that do not depend on how a component's scale is split."""
+"""Penalties on the factors, and the quadratic terms by which a step takes them into account."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fastnmf._base.typing import Array, Factors
+from fastnmf import _kernels
+from fastnmf._base.typing import Array
+from fastnmf._steps.losses import lengths
 
-type Terms = Factors | None  # see `Penalty.on_h`
+_LARGEST_RIDGE = 1e20  # It empties a component, and its products still fit in float32.
 
 
-class Penalty(NamedTuple):
+class Terms(NamedTuple):
+    """sum(linear * H) + sum(ridge[k] |h_k|^2) / 2, in the dtype of the factors.
+
+    `ridge` has a value for each component. `linear` is rank x 1, or has the shape of H.
+    """
+
+    linear: Array
+    ridge: Array
+
+    def by_column(self, H: Array) -> Array:
+        """Return what the terms add for each column of H."""
+        return np.asarray((self.linear * H).sum(axis=0) + self.ridge @ H**2 / 2)
+
+
+class Penalty:
+    """What a model adds to its loss. This base class adds nothing.
+
+    A step minimises the loss plus `Terms` that lie above the penalty and touch it, up to a
+    constant, at the current factors. So a step never raises the objective.
+    """
+
+    ties_columns = False  # whether `on_h` gives a `linear` of the shape of H
+
+    def value(self, Wt: Array, H: Array) -> float:
+        """Return the penalty at these factors."""
+        return 0
+
+    def on_h(self, Wt: Array, H: Array) -> Terms | None:
+        """Return the terms for a step in H."""
+        return None
+
+    def on_w(self, Wt: Array, H: Array) -> Terms | None:
+        """Return the terms for a step in Wt."""
+        return None
+
+    @property
+    def T(self) -> Penalty:
+        """The same penalty, for the transposed problem."""
+        return _Transposed(self)
+
+
+@dataclass
+class _Transposed(Penalty):
+    penalty: Penalty
+
+    def value(self, Wt: Array, H: Array) -> float:
+        return self.penalty.value(H, Wt)
+
+    def on_h(self, Wt: Array, H: Array) -> Terms | None:
+        return self.penalty.on_w(H, Wt)
+
+    def on_w(self, Wt: Array, H: Array) -> Terms | None:
+        return self.penalty.on_h(H, Wt)
+
+
+@dataclass
+class NormPenalty(Penalty):
     """The sum over components of l1_w |w|_1 |h|_2 + l1_h |w|_2 |h|_1 + l2 |w|_2^2 |h|_2^2 / 2.
 
     That is a plain penalty on one factor while the other has unit length. Without the other's
@@ -20,38 +79,22 @@ class Penalty(NamedTuple):
     l1_h: float = 0
     l2: float = 0
 
-    @property
-    def T(self) -> Penalty:
-        """The same penalty, for the transposed problem."""
-        return Penalty(self.l1_h, self.l1_w, self.l2)
-
     def value(self, Wt: Array, H: Array) -> float:
-        """Return the penalty at these factors."""
-        if not any(self):
-            return 0
-        w, h = lengths(Wt), lengths(H)
-        w_sums, h_sums = (factor.sum(axis=1, dtype=np.float64) for factor in (Wt, H))
-        return float(self.l1_w * w_sums @ h + self.l1_h * h_sums @ w + self.l2 / 2 * w**2 @ h**2)
+        w_lengths = lengths(Wt)
+        h_lengths = lengths(H)
+        on_w = self.l1_w * _kernels.row_sums(Wt) @ h_lengths
+        on_h = self.l1_h * _kernels.row_sums(H) @ w_lengths
+        return float(on_w + on_h + self.l2 / 2 * w_lengths**2 @ h_lengths**2)
 
     def on_h(self, Wt: Array, H: Array) -> Terms:
-        """Return a and b such that a[k] sum(h_k) + b[k] |h_k|^2 / 2 majorises any penalty at H.
-
-        It uses |h| <= (|h|^2 / c + c) / 2, with c the length that h has now.
-        """
-        if not any(self):
-            return None
-        w = lengths(Wt)
-        ridge = self.l2 * w**2
+        """Use |h| <= (|h|^2 / c + c) / 2, where c is the length that h has now."""
+        w_lengths = lengths(Wt)
+        ridge = self.l2 * w_lengths**2
         if self.l1_w:
-            ridge += self.l1_w * Wt.sum(axis=1) / np.maximum(lengths(H), 1e-12 * w + 1e-300)
-        return (self.l1_h * w).astype(Wt.dtype), np.minimum(ridge, 1e20).astype(Wt.dtype)
+            h_lengths = np.maximum(lengths(H), 1e-12 * w_lengths + 1e-300)
+            ridge += self.l1_w * _kernels.row_sums(Wt) / h_lengths
+        linear = self.l1_h * w_lengths[:, None]
+        return Terms(linear.astype(Wt.dtype), np.minimum(ridge, _LARGEST_RIDGE).astype(Wt.dtype))
 
-
-def column_penalties(terms: Terms, H: Array) -> Array | float:
-    """Return what the terms add for each column of H."""
-    return 0 if terms is None else terms[0] @ H + terms[1] @ H**2 / 2
-
-
-def lengths(factor: Array) -> Array:
-    """Return the L2 norm of each component, in float64."""
-    return np.asarray(np.sqrt(np.einsum("kj,kj->k", factor, factor), dtype=np.float64))
+    def on_w(self, Wt: Array, H: Array) -> Terms:
+        return NormPenalty(self.l1_h, self.l1_w, self.l2).on_h(H, Wt)

@@ -42,8 +42,7 @@ def project_simplex(
     matrix = np.require(matrix, working_dtype(matrix.dtype), ["C", "A"])
     out = np.empty_like(matrix)
     with kernel_threads(n_threads):
-        kernels = _kernels.load("projection", matrix.dtype)
-        if not kernels.simplex(matrix, axis, check_flag("equality", equality), out):
+        if not _kernels.simplex(matrix, axis, check_flag("equality", equality), out):
             row, column = np.argwhere(~np.isfinite(matrix))[0]
             raise ValueError(f"A[{row}, {column}] is {matrix[row, column]}: A must be finite")
     return out

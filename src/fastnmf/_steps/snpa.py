@@ -8,9 +8,9 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._base.typing import Array
 from fastnmf._data import Data
-from fastnmf._steps.base import gram, gram_error
+from fastnmf._steps.losses import has_cancelled
 
-Veto = Callable[[int, Array], Array]
+type Veto = Callable[[int, Array], Array]
 
 
 class Corners(NamedTuple):
@@ -51,9 +51,9 @@ def snpa(X: Data, rank: int, constraint: str = "sum<=1", veto: Veto | None = Non
 
 def _refit(X: Data, Wt: Array, H: Array, P: Array, constraint: str) -> Array:
     """Solve H, given P = W'X, and return each column's squared error."""
-    G, errors = gram(Wt), X.column_squares.copy()
-    _kernels.load("quadratic", np.float64).solve(H, G, P, constraint)
-    gram_error(H, G, P, add_to=errors)
-    if X.needs_explicit_error(errors.max(), X.column_squares.max()):
+    G, errors = _kernels.gram(Wt), X.column_squares.copy()
+    _kernels.solve(H, G, P, constraint)
+    _kernels.quadratic_form(H, G, P, add_to=errors)
+    if has_cancelled(X, errors.max(), X.column_squares.max()):
         return X.column_losses("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
     return np.maximum(errors, 0, out=errors)

@@ -5,86 +5,47 @@ import math
 import numpy as np
 
 from fastnmf import _kernels
-from fastnmf._base.typing import Array
+from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
-from fastnmf._steps import least_squares
-from fastnmf._steps.base import gram, gram_error
-from fastnmf._steps.least_squares import LeastSquares, descend
-from fastnmf._steps.penalty import Penalty, lengths
+from fastnmf._steps.alternation import Iterate, Leap, Sums
+from fastnmf._steps.least_squares import CoordinateDescent
+from fastnmf._steps.losses import lengths
+
+_LEAST_LENGTH = 1e-12  # A row of zeros has no sparseness, so a useless one is only made negligible.
 
 
-class Constrained(LeastSquares):
-    """Each column of W, or row of H, has a given sparseness. One projection is its exact step."""
+class SparseProjection(CoordinateDescent):
+    """Each row of H keeps one ratio of its L1 and L2 norms. One projection is its exact step."""
 
-    def __init__(
-        self, X: Data, Wt: Array, H: Array, of_w: float | None, of_h: float | None
-    ) -> None:
-        self.w_set, self.h_set = (
-            None if level is None else SparseSet(side, level)
-            for side, level in [(X.T, of_w), (X, of_h)]
-        )
-        for factor, allowed in [(Wt, self.w_set), (H, self.h_set)]:
-            if allowed:
-                allowed.enter(factor)
-        super().__init__(X, Wt, H, Penalty())
-
-    def step(self) -> None:
-        beta = self.next_beta()
-        for X, Wt, H, ahead, allowed in [
-            (self.X, self.W_ahead, self.H, self.H_ahead, self.h_set),
-            (self.X.T, self.H_ahead, self.Wt, self.W_ahead, self.w_set),
-        ]:
-            G, P = gram(Wt), X.product(Wt)
-            if allowed:
-                allowed.descend(H, ahead, G, P, beta)
-            else:
-                descend(H, ahead, G, P, None, beta)
-        self.watch(gram_error(H, G, P))
-
-    def revive(self) -> None:
-        """Do nothing, as a new direction would break the constraint."""
-
-
-class SparseSet:
-    """The rows of H that have one sparseness: the ratio of their L1 and L2 norms is fixed."""
+    ties_columns = True
 
     def __init__(self, X: Data, sparseness: float) -> None:
         root = math.sqrt(X.shape[1])
-        self.ratio = root - sparseness * (root - 1)
-        empty = X.column_sums == 0
-        self.banned = np.flatnonzero(empty if np.sum(~empty) >= self.ratio**2 else [])
+        self._ratio = root - sparseness * (root - 1)
+        # The empty columns of X stay 0, if the others are enough for that ratio.
+        is_empty = X.column_sums == 0
+        has_room = np.sum(~is_empty) >= self._ratio**2
+        self._banned = np.flatnonzero(is_empty & has_room)
 
-    def direction(self, y: Array) -> Array:
-        """Return the unit vector of the set that is nearest to y."""
+    def enter(self, factor: Array) -> Factors:
+        for row, length in zip(factor, lengths(factor), strict=True):
+            row[:] = (length or 1) * self._nearest_direction(row)
+        return super().enter(factor)
+
+    def step(self, factor: Iterate, sums: Sums, leap: Leap) -> None:
+        G, P = sums.divisor, sums.numerator
+        H = factor.origin
+        for k, row in enumerate(H):
+            target = P[k] - G[k] @ H + G[k, k] * row if G[k, k] > 0 else factor.value[k]
+            direction = self._nearest_direction(target)
+            row[:] = max(direction @ target / (G[k, k] or 1), _LEAST_LENGTH) * direction
+        move = H - factor.value
+        factor.value[:] = H
+        np.maximum(H + leap.beta * move, 0, out=H)
+
+    def _nearest_direction(self, y: Array) -> Array:
+        """Return the unit vector with the right sparseness that is nearest to y."""
         direction = y.astype(np.float64)
-        direction[self.banned] = -np.inf
-        _kernels.load("projection", np.float64).hoyer(direction[None], self.ratio, direction[None])
+        direction[self._banned] = -np.inf
+        _kernels.hoyer(direction[None], self._ratio, direction[None])
         return direction
-
-    def enter(self, H: Array) -> None:
-        """Move each row of H into the set."""
-        for row, length in zip(H, lengths(H), strict=True):
-            row[:] = (length or 1) * self.direction(row)
-
-    def descend(self, H: Array, ahead: Array, G: Array, P: Array, beta: float) -> None:
-        """Do as `descend` does, within the set."""
-        for k, row in enumerate(ahead):
-            y = P[k] - G[k] @ ahead + G[k, k] * row if G[k, k] > 0 else H[k]
-            direction = self.direction(y)
-            # A row of zeros has no sparseness, so a useless component is only made negligible.
-            row[:] = max(direction @ y / (G[k, k] or 1), 1e-12) * direction
-        H[:], ahead[:] = ahead.copy(), np.maximum(ahead + beta * (ahead - H), 0)
-
-
-def encode(X: Data, Wt: Array, sparseness: float | None) -> Array:
-    """Return the H, with rows of this sparseness, that minimises the squared error."""
-    H = least_squares.encode(X, Wt, None)
-    if sparseness is None:
-        return H
-    allowed, G, P, ahead = SparseSet(X, sparseness), gram(Wt), X.product(Wt), H.copy()
-    for _ in range(500):
-        before = H.copy()
-        allowed.descend(H, ahead, G, P, 0)
-        if np.linalg.norm(H - before) <= 1e-5 * np.linalg.norm(H):
-            break
-    return H

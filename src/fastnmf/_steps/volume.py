@@ -1,10 +1,11 @@
-"""The solver of both minimum-volume models: a function of |X - W H|^2, plus lam V(W).
+"""The iteration of both minimum-volume models: a function of |X - W H|^2, plus lam V(W).
 
-V(W) = logdet(W'W + delta I). H is solved exactly, and so is a function of W alone, which takes
-exact majorisation steps with Nesterov's momentum. Everything but X's products is in float64.
+V(W) = logdet(W'W + delta I). H is solved exactly, so the objective is a function of W alone, which
+takes exact majorisation steps. Everything but X's products is in float64.
 """
 
 import math
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,135 +13,174 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
-from fastnmf._data.base import Sums
-from fastnmf._data.subset import Without
-from fastnmf._steps.base import Solver, gram, gram_error, momentum
+from fastnmf._data.base import Totals
+from fastnmf._steps.alternation import Alternation, Iterate, Leap, Rule, Sums
+from fastnmf._steps.least_squares import worst_columns
+from fastnmf._steps.losses import SquaredError, has_cancelled
+from fastnmf._steps.solver import Score
+
+_FLOAT64_ROUNDING = 4e-16
+_SMALLEST_MOVE = 45  # roundings of W, under which a step is no step
+_MOST_STALLS = 30  # steps in a row whose gain is hidden by rounding
+_STAGE_TOLERANCE = 1e-2
+_STAGE_FALL = 100  # of eps, from one stage to the next
+_NEGLIGIBLE_EPS = 1e-3  # of |R|^2
 
 
 def volume(Wt: Array, delta: float) -> tuple[float, Array]:
-    """Return V(W) and (W'W + delta I)^-1."""
-    vectors = np.linalg.eigh(gram(Wt))[1]
-    # From W itself: W'W rounds its small eigenvalues, and that noise would hide a step's gain.
+    """Return V(W) and Q = (W'W + delta I)^-1."""
+    vectors = np.linalg.eigh(_kernels.gram(Wt))[1]
+    # W'W rounds its small eigenvalues, and that noise would hide a step's gain. So use W itself.
     values = np.square(vectors.T @ Wt).sum(axis=1) + delta
     return float(np.log(values).sum()), vectors / values @ vectors.T
+
+
+class _Float64Error(SquaredError):
+    """The squared error of factors in float64, whatever the dtype of X."""
+
+    def value(self, X: Data, Wt: Array, H: Array) -> float:
+        return super().value(X, np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))
+
+    def numerator(self, X: Data, Wt: Array, H: Array) -> Array:
+        return np.asarray(X.product(np.asarray(Wt, X.dtype)), np.float64)
+
+
+FLOAT64_ERROR = _Float64Error()
+
+
+@dataclass
+class Exact(Rule):
+    """Each column minimises h'Gh / 2 - p'h over h >= 0, under the constraint on its sum."""
+
+    constraint: str | None
+
+    def enter(self, factor: Array) -> Factors:
+        value = np.asarray(factor, np.float64)
+        return value, value[:0]
+
+    def own_point(self, factor: Iterate) -> Array:
+        return factor.value
+
+    def step(self, factor: Iterate, sums: Sums, leap: Leap) -> None:
+        _kernels.solve(factor.value, sums.divisor, sums.numerator, self.constraint)
+        if self.constraint == "sum=1":  # An empty column is no mixture.
+            factor.value[:, ~sums.numerator.any(axis=0)] = 0
+
+
+def encode(X: Data, Wt: Array, constraint: str) -> Array:
+    """Return the best abundances for each column."""
+    H = np.zeros((len(Wt), X.shape[1]))
+    X.over_columns(partial(_encode_block, Exact(constraint), np.asarray(Wt, np.float64)), H)
+    return np.asarray(H, X.dtype)
+
+
+def _encode_block(rule: Rule, Wt: Array, X: Data, H: Array) -> Totals:
+    sums = Sums(FLOAT64_ERROR.numerator(X, Wt, H), FLOAT64_ERROR.divisor(Wt), None)
+    rule.step(Iterate(H, H[:0], H[:0]), sums, Leap())
+    return ()
 
 
 def _norm(A: Array) -> float:
     return math.sqrt(np.vdot(A, A))
 
 
-def encode(X: Data, Wt: Array, H: Array, constraint: str | None) -> Array:
-    """Overwrite H, the start, with the best encoding of each column."""
-    X.over_columns(partial(_encode, np.asarray(Wt, np.float64), constraint), H)
-    return H
-
-
-def _encode(Wt: Array, constraint: str | None, X: Data, H: Array) -> Sums:
-    _solve(H, Wt, X.only_product(np.asarray(Wt, X.dtype)), constraint)
-    return ()
-
-
-def _solve(H: Array, Wt: Array, P: Array, constraint: str | None) -> None:
-    _kernels.load("quadratic", np.float64).solve(H, gram(Wt), np.asarray(P, np.float64), constraint)
-
-
-def _sweep(Wt: Array, constraint: str, explicit: bool, X: Data, H: Array) -> Sums:
-    """Solve H, and return H X', H H' and, if it is asked for, the explicit |X - W H|^2."""
-    rounded_Wt = np.asarray(Wt, X.dtype)
-    _solve(H, Wt, X.product(rounded_Wt), constraint)
-    if isinstance(X, Without):
-        H[:, ~X.keep] = 0
-    rounded = np.asarray(H, X.dtype)
-    error = X.loss("squared", rounded_Wt, rounded) if explicit else 0.0
-    return np.asarray(X.T.product(rounded), np.float64), gram(H), error
-
-
-class MinVol(Solver):
-    """|R|^2 + lam V(W). The best point is kept as W alone, since H follows from it."""
+class MinVol(Alternation):
+    """|R|^2 + lam V(W). W moves first, so that each iteration ends on the exact H for its W."""
 
     window = 1
 
-    def __init__(
-        self, X: Data, Wt: Array, H: Array, lam: float, delta: float, constraint: str
-    ) -> None:
-        super().__init__(X, np.asarray(Wt, np.float64), np.asarray(H, np.float64))
-        self.lam, self.delta, self.constraint = lam, delta, constraint
-        self.error, self.best_loss, self.best_Wt = math.inf, math.inf, self.Wt
-        self.run_length = self.stalls = 0
-        self.gradient = math.inf  # as a share of the volume's part in it
-        if (dead := ~self.Wt.any(axis=1)).any():  # no step would move a corner off the origin
-            self.Wt[dead] = X.columns(self.worst_columns(dead.sum()))
-        self.evaluate(self.Wt)
-
-    @property
-    def size(self) -> float:
-        return self.X.squared_norm
+    def __init__(self, X: Data, start: Factors, lam: float, delta: float, constraint: str) -> None:
+        Wt, H = start
+        is_dead = ~Wt.any(axis=1)
+        if is_dead.any():  # No step would move a corner off the origin.
+            Wt[is_dead] = X.columns(worst_columns(X, Wt, H, int(is_dead.sum())))
+        super().__init__(X, start, FLOAT64_ERROR, Exact(constraint), Exact(None))
+        self.lam = lam
+        self.delta = delta
+        self._eps = float(np.finfo(X.dtype).eps)
+        self._unextrapolated = self.W.value.copy()
+        self._is_ahead = False  # whether W lies beyond that point
+        self._has_overshot = False
+        self._gradient = math.inf  # as a share of the volume's part in it
+        self._stalls = 0
+        self._gains = math.inf, math.inf  # of the last two steps
+        self._evaluate()
 
     def objective(self) -> float:
-        """Return the model's objective at the point last evaluated."""
+        """Return the model's objective at the current point."""
         return self.error + self.lam * self.volume
 
     def descended(self) -> tuple[float, float]:
         """Return the function that steps descend now, and its rounding error."""
-        return self.objective(), self.error_rounding + 4e-16 * abs(self.lam * self.volume)
+        rounding = self.error_rounding + _FLOAT64_ROUNDING * abs(self.lam * self.volume)
+        return self.objective(), rounding
 
     def weight(self) -> float:
         """Return the mu for which |R|^2 + mu V(W) majorises that function."""
         return self.lam
 
-    def evaluate(self, Wt: Array) -> None:
-        """Solve H for this basis, and form all that a step from it needs."""
-        # |X|^2 - 2 <W, X H'> + <W'W, H H'> is free, but cancels as the fit gets close.
-        explicit = self.X.needs_explicit_error(self.error, self.size)
-        sweep = partial(_sweep, Wt, self.constraint, explicit)
-        self.C, self.HHt, self.error = self.X.over_columns(sweep, self.H, hold=True)
-        precision = self.X.loss_precision if explicit else self.eps
-        if not explicit:
-            self.error = max(self.size + gram_error(Wt, self.HHt, self.C), 0)
-            if self.X.needs_explicit_error(self.error, self.size):
-                return self.evaluate(Wt)
-        self.error_rounding = precision * self.size + self.eps * math.sqrt(self.error * self.size)
-        self.point, (self.volume, self.Q) = Wt, volume(Wt, self.delta)
-        if self.objective() <= self.best_loss:
-            self.best_loss, self.best_error, self.best_Wt = self.objective(), self.error, Wt
-        return None
+    def step(self, leap: Leap = Leap()) -> None:  # noqa: B008
+        before, rounding = self.descended()
+        self.step_w(self._sums, leap)
+        self._evaluate()
+        if self._is_ahead and self.descended()[0] > before + rounding:
+            self._has_overshot = True
+            self.restart()
+        gain = before - self.descended()[0]
+        self._stalls = self._stalls + 1 if gain < rounding else 0
+        self._gains = self._gains[1], gain
 
-    def step(self) -> None:
-        Y, mu, (before, rounding) = self.point, self.weight(), self.descended()
-        A, Wt = self.HHt + mu * self.Q, Y.copy()
-        _kernels.load("quadratic", np.float64).solve(Wt, A, self.C)
-        move = Wt - Y
-        pull, push = A @ move, mu * _norm(self.Q @ Y)
-        self.gradient = _norm(pull) / push if push else math.inf
-        if _norm(move) <= 45 * self.eps * _norm(Y):
-            self.gradient = 0
-        self.run_length = 0 if np.vdot(pull, Wt - self.Wt) < 0 else self.run_length
-        self.evaluate(np.maximum(Wt + momentum(self.run_length) * (Wt - self.Wt), 0))
-        if self.run_length and self.descended()[0] > before + rounding:
-            self.run_length = 0
-            self.evaluate(Wt)
-        self.stalls = self.stalls + 1 if self.descended()[0] > before - rounding else 0
-        self.Wt, self.run_length = Wt, self.run_length + 1
+    def step_w(self, sums: Sums, leap: Leap) -> None:
+        """Each row of W minimises w A w' - 2 c w', with A = HH' + mu Q and c its row of X H'."""
+        Wt = self.W.value
+        origin = Wt.copy()
+        mu = self.weight()
+        A = sums.divisor + mu * self._Q
+        self.w_rule.step(self.W, Sums(sums.numerator, A, None), leap)
+        descent = A @ (Wt - origin)
+        push = mu * _norm(self._Q @ origin)
+        self._gradient = _norm(descent) / push if push else math.inf
+        if _norm(Wt - origin) <= _SMALLEST_MOVE * self._eps * _norm(origin):
+            self._gradient = 0
+        move = Wt - self._unextrapolated
+        self._unextrapolated[:] = Wt
+        self._has_overshot = bool(np.vdot(descent, move) < 0)  # The momentum points uphill.
+        self._is_ahead = leap.beta > 0 and not self._has_overshot
+        if self._is_ahead:
+            np.maximum(Wt + leap.beta * move, 0, out=Wt)
 
-    def loss(self) -> float:
-        return self.best_loss
+    def has_overshot(self) -> bool:
+        return self._has_overshot
 
-    def is_stationary(self, tol: float) -> bool:
+    def restart(self) -> None:
+        if self._is_ahead:
+            self._is_ahead = False
+            self.W.value[:] = self._unextrapolated
+            self._evaluate()
+
+    def check(self) -> float:
+        self.score = Score(self.objective(), self.error / 2)
+        return self.score.objective
+
+    def is_stationary(self, tol: float) -> bool | None:
         """Say whether the two terms' gradients cancel to `tol`, or rounding hides any progress."""
-        if not self.lam:
-            return self.is_still(tol**2 * self.error)
-        return self.gradient <= tol or self.stalls >= 30
+        if not self.lam:  # There is only one term.
+            value, rounding = self.descended()
+            return max(self._gains) <= tol**2 * value + rounding
+        return self._gradient <= tol or self._stalls >= _MOST_STALLS
 
-    def has_converged(self, tol: float) -> bool:
-        return self.is_stationary(tol)
-
-    def factors(self) -> Factors:
-        self.X.fetch()
-        Wt, H = self.best_Wt.copy(), self.H.copy()
-        if self.point is not self.best_Wt:
-            encode(self.X, Wt, H, self.constraint)
-        self.clear_empty(Wt, H if self.constraint == "sum<=1" else H[:0])
-        return np.asarray(Wt, self.X.dtype), np.asarray(H, self.X.dtype)
+    def _evaluate(self) -> None:
+        """Solve H for the current W, and form all that a step from there needs."""
+        Wt, size = self.W.value, self.X.squared_norm
+        self._sums = self.step_h(Leap())
+        # |X|^2 - 2 <W, X H'> + <W'W, H H'> is free, but cancels as the fit gets close.
+        self.error = size + _kernels.quadratic_form(Wt, self._sums.divisor, self._sums.numerator)
+        precision = self._eps
+        if has_cancelled(self.X, self.error, size):
+            self.error = 2 * super().check()
+            precision = self.X.loss_precision
+        self.error_rounding = precision * size + self._eps * math.sqrt(self.error * size)
+        self.volume, self._Q = volume(Wt, self.delta)
 
 
 class SquareRoot(MinVol):
@@ -150,32 +190,45 @@ class SquareRoot(MinVol):
     """
 
     def __init__(
-        self, X: Data, Wt: Array, H: Array, lam: float, delta: float, constraint: str, eps: float
+        self, X: Data, start: Factors, lam: float, delta: float, constraint: str, eps: float
     ) -> None:
+        super().__init__(X, start, lam, delta, constraint)
         self.final_eps = eps
-        super().__init__(X, Wt, H, lam, delta, constraint)
         self.stage_eps = max(self.error, eps)
+        self._best_objective = math.inf
 
     def objective(self) -> float:
         return math.sqrt(self.error + self.final_eps) + self.lam * self.volume
 
     def descended(self) -> tuple[float, float]:
-        root, penalty = math.sqrt(self.error + self.stage_eps), self.lam * self.volume
-        return root + penalty, self.error_rounding / (root or 1) + 4e-16 * abs(penalty)
+        root = math.sqrt(self.error + self.stage_eps)
+        penalty = self.lam * self.volume
+        return root + penalty, self.error_rounding / (root or 1) + _FLOAT64_ROUNDING * abs(penalty)
 
     def weight(self) -> float:
         return 2 * self.lam * math.sqrt(self.error + self.stage_eps)
 
-    def step(self) -> None:
-        if self.stage_eps > self.final_eps and self.is_stationary(1e-2):
-            self.stage_eps /= 100
-            is_negligible = self.stage_eps <= max(1e-3 * self.error, self.error_rounding)
-            if is_negligible or self.stage_eps <= self.final_eps:
-                self.stage_eps = self.final_eps
-                if self.objective() > self.best_loss:
-                    self.evaluate(self.best_Wt)
-            self.Wt, self.run_length, self.stalls = self.point, 0, 0
-        super().step()
+    def step(self, leap: Leap = Leap()) -> None:  # noqa: B008
+        if self.stage_eps > self.final_eps and super().is_stationary(_STAGE_TOLERANCE):
+            self._begin_next_stage()
+            super().step()
+            self._has_overshot = True  # The momentum belongs to the stage before.
+        else:
+            super().step(leap)
 
-    def has_converged(self, tol: float) -> bool:
-        return self.stage_eps == self.final_eps and self.is_stationary(tol)
+    def check(self) -> float:
+        self._best_objective = min(self._best_objective, self.objective())
+        return super().check()
+
+    def is_stationary(self, tol: float) -> bool | None:
+        return self.stage_eps == self.final_eps and super().is_stationary(tol)
+
+    def _begin_next_stage(self) -> None:
+        self.stage_eps /= _STAGE_FALL
+        self._stalls = 0
+        if self.stage_eps <= max(_NEGLIGIBLE_EPS * self.error, self.error_rounding, self.final_eps):
+            self.stage_eps = self.final_eps
+            if self.objective() > self._best_objective:  # An earlier stage came closer.
+                self.W.value[:] = self.W.best
+                self._evaluate()
+        self._unextrapolated[:] = self.W.value

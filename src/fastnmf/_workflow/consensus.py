@@ -186,7 +186,7 @@ class _Runs:
 def _dominant_components(fit: Fit) -> Array:
     """Return the component that makes up most of each column."""
     # Where W has the units of X, H holds fractions already.
-    amounts = fit.H if fit._model.units_in == "W" else fit.H * fit.W.sum(axis=0)[:, None]
+    amounts = fit.H if fit._model.carrier == "W" else fit.H * fit.W.sum(axis=0)[:, None]
     dominant = amounts.argmax(axis=0).astype(np.int16)
     dominant[~amounts.any(axis=0)] = agreement.NO_CLUSTER
     return dominant
@@ -195,9 +195,8 @@ def _dominant_components(fit: Fit) -> Array:
 def _combine(runs: _Runs, source: Source, n_threads: int | None) -> Consensus:
     best = runs.best
     Wt, orders, stability = agreement.align(runs.bases, best.W.T)
-    if best._model.units_in == "H":  # medians of normalised components are not normalised
-        norms = np.linalg.norm(Wt, best._model.degree, axis=1, keepdims=True)
-        Wt /= np.where(norms > 0, norms, 1)
+    norms = best._model.basis_norms(Wt)  # Medians of normalised components are not normalised.
+    Wt /= np.where(norms > 0, norms, 1)[:, None]
     W = Wt.T.copy()
 
     votes = np.array(list(map(agreement.renumber, runs.votes, orders, strict=True)))

@@ -13,7 +13,8 @@ import numpy as np
 from fastnmf._base.typing import Array
 from fastnmf._data import Source
 from fastnmf._results.fit import Fit
-from fastnmf._steps import kl, kl_encoding
+from fastnmf._steps import kl_encoding
+from fastnmf._steps.smoothing import smooth
 
 # With fewer, hiding one fold can take away the few rows that tell two components apart.
 _ROW_FOLDS = 6
@@ -48,7 +49,7 @@ def _deal(sums: Array, n_folds: int, rng: np.random.Generator) -> Array:
 
 def prediction_losses(fit: Fit, X: Source, row_folds: Array) -> Array:
     """Return the divergence of each column of X from its prediction, summed over the rows."""
-    basis = kl.smooth(fit.W.T, fit.params["theta"])  # (W S)'
+    basis = smooth(fit.W.T, fit.params["theta"])  # (W S)'
     basis += _BACKGROUND * (basis.mean(axis=0) + _UNIFORM / basis.shape[1])
     losses = np.zeros(X.shape[1])
     for fold in range(row_folds.max() + 1):
