@@ -97,8 +97,16 @@ def test_has_the_parameters_of_its_function(cls):
         assert ours[name] == parameter.default
 
 
-def test_nmf_has_scikit_learns_defaults():
-    assert decomposition.NMF().get_params().items() <= NMF().get_params().items()
+def test_nmf_has_scikit_learns_defaults_but_the_functions_stop():
+    expected = decomposition.NMF().get_params() | {"max_iter": None, "tol": None}
+    assert expected.items() <= NMF().get_params().items()
+
+
+@pytest.mark.parametrize("loss", [{}, KL, KL | {"solver": "mu"}])
+def test_nmf_by_default_is_its_function_by_default(loss):
+    keywords = {"solver": loss["solver"]} if loss else {"loss": "frobenius"}
+    fit = fastnmf.nmf(X.T, 4, random_state=0, **keywords)
+    assert_identical(NMF(4, random_state=0, **loss).fit(X).fit_, fit)
 
 
 @pytest.mark.parametrize("loss", [{}, {"beta_loss": "kullback-leibler", "solver": "mu"}])

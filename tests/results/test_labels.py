@@ -111,6 +111,14 @@ def test_a_mask_and_a_start_are_matched_by_name(frame):
     assert again.history[0] == pytest.approx(fit.objective, 1e-3)
 
 
+def test_a_start_of_two_frames_is_matched_by_name(frame):
+    W, H = fit_of(frame).to_frames()
+    expected = fit_of(frame, init=(W.to_numpy(), H.to_numpy()))
+    assert_identical(fit_of(frame, init=(W[::-1], H.iloc[:, ::-1])), expected)
+    with pytest.raises(ValueError, match=r"init lacks 1 .* 'g0'"):
+        fit_of(frame, init=(W.rename(index={"g0": "other"}), H))
+
+
 def test_shuffled_default_numbers_are_not_matched_with_a_bare_array():
     shuffled = pd.DataFrame(counts()).iloc[::-1]
     fit = fit_of(counts())

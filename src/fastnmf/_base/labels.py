@@ -74,8 +74,6 @@ def in_order(given: Matrix, wanted: Matrix, owner: str) -> Any:
     ]:
         if needed is None and wanted.X is None:
             continue
-        if names is None and needed is not None and np.shape(X)[axis : axis + 1] != needed.shape:
-            continue
         if (order := positions(needed, names, owner, kind)) is not None:
             X = np.take(X, order, axis)
     return X

@@ -44,8 +44,8 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_components : int, "auto" or None, default "auto"
         None is the number of features. So is "auto", unless a custom start gives the number.
     init : {"random", "nndsvd", "snpa", "custom"}, optional
-        The start. By default the function chooses one from the data, and repairs a poor optimum.
-        "custom" takes it from the `W` and `H` that are passed to `fit`.
+        The start. By default it is the function's, which most models choose from the data and then
+        repair. "custom" takes it from the `W` and `H` that are passed to `fit`.
     n_init : int, default 1
         Run from this many starts and keep the lowest objective.
     max_iter : int, optional
@@ -120,7 +120,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 **self._model_keywords(),
             )
         validate_data(self, X, skip_check_array=True)
-        self._keep(fit, matrix)
+        self._keep(fit)
         if not fit.converged and self.tol != 0:
             message = f"{type(self).__name__} has not converged in {fit.n_iter} iterations"
             warnings.warn(f"{message}: raise max_iter", ConvergenceWarning, stacklevel=2)
@@ -203,7 +203,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Whether a fit meets `tol` while its H is still visibly short of `transform`'s."""
         return False
 
-    def _keep(self, fit: Fit, matrix: Matrix) -> None:
+    def _keep(self, fit: Fit) -> None:
         """Set the fitted attributes."""
         self.fit_ = fit
         self.components_ = fit.W.T.copy()

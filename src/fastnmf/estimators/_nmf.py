@@ -2,26 +2,21 @@
 
 import math
 import warnings
-from contextlib import closing
 from typing import Any
-
-import numpy as np
 
 from fastnmf import Fit, nmf
 from fastnmf._base.checks import check_choice, check_flag, check_number
-from fastnmf._base.labels import Matrix
-from fastnmf._data import open_source
-from fastnmf._kernels.threads import use_threads
 from fastnmf.estimators._base import STARTS, BaseNMF, estimator
 
 
 @estimator
 class NMF(BaseNMF):
-    """NMF, with the arguments and defaults of `sklearn.decomposition.NMF`. See `fastnmf.nmf`.
+    """NMF, with the arguments of `sklearn.decomposition.NMF`. See `fastnmf.nmf`.
 
-    `max_iter` is 200 and `tol` is 1e-4 by default. `init` may also be "nndsvda" or "nndsvdar",
-    which are the same start as "nndsvd". A fit also sets `reconstruction_err_`: the Frobenius norm
-    of the residual, or the root of twice the KL divergence.
+    The defaults are scikit-learn's, except that `max_iter`, `tol` and the start are the function's.
+    `init` may also be "nndsvda" or "nndsvdar", which are the same start as "nndsvd". A fit also
+    sets `reconstruction_err_`: the Frobenius norm of the residual, or the root of twice the KL
+    divergence.
 
     Parameters
     ----------
@@ -44,8 +39,6 @@ class NMF(BaseNMF):
 
     solver: str = "cd"
     beta_loss: str | float = "frobenius"
-    max_iter: int | None = 200
-    tol: float | None = 1e-4
     l1_components: float = 0.0
     l2_components: float = 0.0
     l1_encoding: float = 0.0
@@ -107,16 +100,8 @@ class NMF(BaseNMF):
                     " differently (0.01 is light and 0.3 is heavy)"
                 )
 
-    def _keep(self, fit: Fit, matrix: Matrix) -> None:
-        self.reconstruction_err_ = self._error(fit, matrix)
-        super()._keep(fit, matrix)
-
-    def _error(self, fit: Fit, matrix: Matrix) -> float:
-        if not any((self.l1_components, self.l2_components, self.l1_encoding, self.l2_encoding)):
-            return math.sqrt(2 * max(fit.objective, 0))
-        # The objective includes the penalties, so the loss takes a pass of its own.
-        with use_threads(self.n_threads), closing(open_source(matrix.X).store()) as data:
-            Wt, H = np.ascontiguousarray(fit.W.T), np.ascontiguousarray(fit.H / data.unit)
-            if fit.params["loss"] == "kl":
-                return math.sqrt(2 * data.unit * max(data.loss("kl", Wt, H), 0))
-            return data.unit * math.sqrt(data.loss("squared", Wt, H))
+    def _keep(self, fit: Fit) -> None:
+        super()._keep(fit)
+        assert fit._loss_alone is not None  # Only a fit from an old file lacks it.
+        # The loss is the divergence or half the squared error. Rounding can take it below 0.
+        self.reconstruction_err_ = math.sqrt(2 * max(fit._loss_alone, 0))
