@@ -47,8 +47,11 @@ def test_the_scores_are_those_of_the_consensus_matrix():
 @pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
 def test_runs_that_share_x_are_those_of_single_fits(kind):
     X = kind(counts(300, 500))  # large enough for a draft
-    result = fastnmf.consensus(X, 4, 3, random_state=0, n_jobs=2)
-    alone = [fastnmf.nmf(X, 4, init="random", random_state=seed) for seed in draw_seeds(0, 3)]
+    short = {"max_iter": 50, "tol": 0}
+    result = fastnmf.consensus(X, 4, 3, random_state=0, n_jobs=2, **short)
+    alone = [
+        fastnmf.nmf(X, 4, init="random", random_state=seed, **short) for seed in draw_seeds(0, 3)
+    ]
     assert np.array_equal(result.objectives, [fit.objective for fit in alone])
 
 
@@ -107,6 +110,16 @@ def test_columns_of_zeros_have_no_cluster_and_no_part_in_the_scores(name, kind):
     assert result.dispersion == pytest.approx(np.mean(4 * (C - 0.5) ** 2))
     assert result.cophenetic == cophenetic(result.votes[:, ~is_empty])
     assert result.silhouette == silhouette(result.votes[:, ~is_empty], result.labels[~is_empty], 4)
+
+
+@pytest.mark.parametrize("model", ["minvol", "sqrt_minvol"])
+def test_a_column_of_zeros_has_no_cluster_when_abundances_sum_to_1(model):
+    X = counts()
+    X[:, 5] = 0
+    result = fastnmf.consensus(
+        X, 3, 3, model=model, constraint="sum=1", max_iter=20, tol=0, random_state=0
+    )
+    assert np.flatnonzero(result.labels == -1).tolist() == [5]
 
 
 def test_a_column_that_is_all_missing_has_no_cluster():

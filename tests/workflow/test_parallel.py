@@ -11,7 +11,6 @@ from helpers import counts
 
 import fastnmf
 from fastnmf import _kernels
-from fastnmf._base.cancel import check_cancelled
 from fastnmf._kernels.threads import current_threads
 
 TIMEOUT = 20  # seconds: only a failing test waits so long
@@ -86,7 +85,6 @@ def test_ctrl_c_stops_every_worker(name):
         if threading.get_ident() not in started:
             started.add(threading.get_ident())
             both_started.wait()
-        check_cancelled()
         return time.monotonic() > deadline
 
     before = set(threading.enumerate())

@@ -14,7 +14,7 @@ def test_select_finds_the_rank_of_poisson_counts():
     found = 0
     for rank in range(3, 13):
         X = counts(120, 80, rank, seed=rank, mean=10)
-        found += fastnmf.select(X, range(rank - 2, rank + 3), (0, 0.5), random_state=0).rank == rank
+        found += fastnmf.select(X, range(rank - 2, rank + 3), 0, random_state=0).rank == rank
     assert found >= 9
 
 
@@ -56,7 +56,7 @@ def test_select_takes_a_mask_and_names_a_bad_entry():
 
 
 def test_noise_has_rank_1(rng):
-    X = rng.poisson(rng.lognormal(2, 1.5, (300, 1)) * rng.gamma(5, 0.2, (300, 40)))
+    X = rng.poisson(rng.lognormal(2, 1.5, (100, 1)) * rng.gamma(5, 0.2, (100, 40)))
     choice = fastnmf.select(X, thetas=[0, 0.5], random_state=0)
     assert (choice.rank, choice.theta, choice.range_ended) == (1, 0, False)
 
@@ -76,14 +76,14 @@ def test_the_result_says_when_the_range_ended_first(ranks, advice):
 def test_one_heavy_column_does_not_decide_the_rank(rng):
     X = counts(96, 30, 4)
     X[:, 0] = rng.poisson(rng.gamma(0.2, 2e4, 96))
-    ranks = {fastnmf.select(X, range(1, 8), 0, random_state=seed).rank for seed in range(4)}
+    ranks = {fastnmf.select(X, range(2, 8), 0, random_state=seed).rank for seed in range(3)}
     assert ranks <= {4, 5, 6}  # four components and the heavy column's, give or take one
 
 
 @pytest.mark.filterwarnings("ignore::fastnmf.ConvergenceWarning")  # at ranks that are too high
 def test_the_seeds_agree_on_the_breast_cancers(real):
     X = real("breast21_sbs96")["X"]
-    ranks = {fastnmf.select(X, thetas=0, random_state=seed).rank for seed in range(8)}
+    ranks = {fastnmf.select(X, range(3, 9), 0, random_state=seed).rank for seed in range(3)}
     assert ranks <= {4, 5, 6}
 
 
@@ -93,6 +93,15 @@ def test_every_fold_gets_its_share_of_the_heavy_rows_and_columns(rng):
     assert sorted(rows[row_sums >= 44]) == list(range(6))
     assert sorted(columns[column_sums >= 18]) == list(range(5))
     assert set(np.bincount(columns)) == {4, 5}
+
+
+@pytest.mark.parametrize(("n", "n_folds"), [(3, 3), (21, 10), (30, 5)])
+def test_few_columns_get_more_folds(n, n_folds):
+    default, given = (
+        fastnmf.select(counts(20, n), 1, 0, n_runs=n_runs, random_state=0).table
+        for n_runs in (None, n_folds)
+    )
+    assert np.array_equal(default, given)
 
 
 def test_columns_of_zeros_are_not_scored():

@@ -76,4 +76,7 @@ foreach name, recipe : modules
   )
 endforeach
 
-py.install_sources('__init__.py', 'blas.py', 'config.py', 'threads.py', subdir: 'fastnmf/_kernels')
+py.install_sources(
+  '__init__.py', 'blas.py', 'config.py', 'team.pyi', 'threads.py',
+  subdir: 'fastnmf/_kernels',
+)

@@ -6,16 +6,20 @@ nothing of X's full size is formed.
 """
 
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fastnmf._base.cancel import check_cancelled
 from fastnmf._base.typing import Array
 from fastnmf._data import Source
+from fastnmf._models.nsnmf import Nonsmooth
 from fastnmf._results.fit import Fit
-from fastnmf._steps import kl_encoding
-from fastnmf._steps.smoothing import smooth
 
+_COLUMN_FOLDS = 5
+# Without a fifth of so few columns, a fit depends too much on which ones they are.
+_FEW_COLUMNS = 30
 # With fewer, hiding one fold can take away the few rows that tell two components apart.
 _ROW_FOLDS = 6
 # This share of a flat prediction is added, since a prediction of 0 has an infinite divergence.
@@ -23,12 +27,22 @@ _BACKGROUND = 1e-3
 # This share of the background is the same for all rows, since a row may be empty in the fit.
 _UNIFORM = 0.1
 
+# Predictions use W S as their basis, so the smoothing is in it already.
+_UNSMOOTHED = Nonsmooth(theta=0, solver="accelerated")
+
 
 class Folds(NamedTuple):
     """The fold of each row and of each column of X."""
 
     rows: Array
     columns: Array
+
+
+def default_column_folds(n: int) -> int:
+    """Return the number of folds for n columns."""
+    if n >= _FEW_COLUMNS:
+        return _COLUMN_FOLDS
+    return max(min(2 * _COLUMN_FOLDS, n), 2)
 
 
 def draw_folds(row_sums: Array, column_sums: Array, n_column_folds: int, seed: int) -> Folds:
@@ -47,24 +61,28 @@ def _deal(sums: Array, n_folds: int, rng: np.random.Generator) -> Array:
     return folds
 
 
-def prediction_losses(fit: Fit, X: Source, row_folds: Array) -> Array:
+def prediction_losses(fit: Fit, X: Source, row_folds: Array, n_threads: int) -> Array:
     """Return the divergence of each column of X from its prediction, summed over the rows."""
-    basis = smooth(fit.W.T, fit.params["theta"])  # (W S)'
-    basis += _BACKGROUND * (basis.mean(axis=0) + _UNIFORM / basis.shape[1])
+    basis = fit.reconstruct(np.eye(fit.rank))  # W S
+    basis += _BACKGROUND * (basis.mean(axis=1, keepdims=True) + _UNIFORM / len(basis))
     losses = np.zeros(X.shape[1])
     for fold in range(row_folds.max() + 1):
-        losses += _hidden_losses(X, basis, row_folds == fold)
+        check_cancelled()
+        seen = np.flatnonzero(row_folds != fold)
+        hidden = np.flatnonzero(row_folds == fold)
+        W = basis / basis[seen].sum(axis=0)
+        on_seen_rows = replace(fit, W=W[seen], row_labels=None, _model=_UNSMOOTHED)
+        H = on_seen_rows.transform(X.take(seen, None), n_threads=n_threads)
+        levels = H.mean(axis=0, dtype=np.float64)
+        H += _BACKGROUND * np.where(levels > 0, levels, levels.mean())
+        losses += _column_losses(X.take(hidden, None), W[hidden], H)
     return losses
 
 
-def _hidden_losses(X: Source, basis: Array, is_hidden: Array) -> Array:
-    """Return each column's divergence on the hidden rows, for an encoding made on the others."""
-    seen, hidden = np.flatnonzero(~is_hidden), np.flatnonzero(is_hidden)
-    basis = basis / basis[:, seen].sum(axis=1, keepdims=True)
-    with closing(X.take(seen, None).store()) as data:
-        H, unit = kl_encoding.encode(data, basis.take(seen, axis=1), 0), data.unit
-    levels = H.mean(axis=0)
-    H += _BACKGROUND * np.where(levels > 0, levels, levels.mean())
-    with closing(X.take(hidden, None).store()) as data:
-        H *= unit / data.unit if H.any() else 0
-        return data.column_losses("kl", basis.take(hidden, axis=1), H).astype(float) * data.unit
+def _column_losses(X: Source, W: Array, H: Array) -> Array:
+    """Return the divergence of each column of X from W H, all in the caller's units."""
+    with closing(X.store()) as data:
+        units = _UNSMOOTHED.units(data)
+        Wt = units.basis_inward(W, data.dtype)
+        H = units.encoding_inward(H).astype(data.dtype)
+        return data.column_losses("kl", Wt, H) * units.outward(1)

@@ -17,7 +17,7 @@ from fastnmf._data import Source, open_source
 from fastnmf._kernels.threads import use_threads
 from fastnmf._models.nsnmf import nsnmf
 from fastnmf._workflow import agreement
-from fastnmf._workflow.held_out import Folds, draw_folds, prediction_losses
+from fastnmf._workflow.held_out import Folds, default_column_folds, draw_folds, prediction_losses
 from fastnmf._workflow.parallel import run_all, warn_unconverged
 from fastnmf.metrics import sparseness
 
@@ -115,7 +115,7 @@ def select(
     ranks: Iterable[int] | int = range(1, 11),
     thetas: Iterable[float] | float = (0, 0.3, 0.5, 0.7),
     *,
-    n_runs: int = 5,
+    n_runs: int | None = None,
     tolerance: float = 0.01,
     mask: Any = None,
     missing: Any = None,
@@ -144,14 +144,15 @@ def select(
         The ranks to try.
     thetas : float or iterable of float, default (0, 0.3, 0.5, 0.7)
         The values of theta to try. 0 is plain NMF.
-    n_runs : int, default 5
-        The number of folds, each fitted from its own random start.
+    n_runs : int, optional
+        The number of folds, each fitted from its own random start. By default it is 5, or up
+        to 10 if X has fewer than 30 columns.
     tolerance : float, default 0.01
         The share of held-out loss to give up for sparser factors.
     mask, missing, random_state, n_jobs, n_threads, progress : optional
         As for `consensus`.
     **options
-        For `nsnmf`, such as `max_iter` or `n_init`.
+        For `nsnmf`, such as `max_iter` or `n_init`. `init` is "random" unless it is given.
 
     Returns
     -------
@@ -162,15 +163,12 @@ def select(
     ranks = sorted({check_integer("ranks", rank, 1, MAX_RANK) for rank in _listed("ranks", ranks)})
     thetas = sorted({check_number("thetas", theta, 0, 1) for theta in _listed("thetas", thetas)})
     tolerance = check_number("tolerance", tolerance)
-    n_runs = check_integer("n_runs", n_runs, 2)
     source = open_source(X, mask, missing)
     m, n = source.shape
+    n_runs = default_column_folds(n) if n_runs is None else check_integer("n_runs", n_runs, 2)
     if m < _LEAST_ROWS or n < n_runs:
         raise ValueError(f"select needs {_LEAST_ROWS} rows and n_runs columns, but X is {m} x {n}")
-    with use_threads(n_threads), closing(source.store()) as data:  # this also checks the entries
-        row_sums = data.T.column_sums
-        column_sums = data.column_sums
-        unit = data.unit
+    row_sums, column_sums = _margins(source, n_threads)
     is_scored = column_sums > 0
     if np.count_nonzero(is_scored) < 2:
         raise ValueError("select needs at least two columns of X that are not all zero")
@@ -197,7 +195,7 @@ def select(
     warn_unconverged(converged, options.get("tol"))
 
     # A loss under the rounding error of its column could even be negative.
-    rounding = np.finfo(column_sums.dtype).eps * column_sums.astype(float) * unit
+    rounding = np.finfo(source.dtype).eps * column_sums
     losses = np.maximum(losses, rounding)[:, is_scored]
     observed_rows = m - source.n_missing / n
     table["held_out_loss"], table["held_out_error"] = _typical_losses(losses / observed_rows)
@@ -212,17 +210,23 @@ def _listed(name: str, values: Any) -> list[Any]:
     return listed
 
 
+def _margins(source: Source, n_threads: int | None) -> tuple[Array, Array]:
+    """Return the sums of the rows and of the columns. A bad entry is named here, before any fit."""
+    with use_threads(n_threads), closing(source.store()) as data:
+        unit = np.float64(data.unit)
+        return unit * data.T.column_sums, unit * data.column_sums
+
+
 def _try(folds: Folds, options: dict[str, Any], X: Source, n_threads: int, job: _Job) -> _Trial:
     """Fit without one fold of the columns, and predict them."""
     is_left_out = folds.columns == job.fold
     # Random starts let `stability` show where fits disagree.
-    start: Any = {"init": "random", "random_state": job.seed}
+    options = {"init": "random", **options, "random_state": job.seed, "progress": False}
     with use_threads(n_threads):
         kept = X.take(None, np.flatnonzero(~is_left_out))
-        fit = nsnmf(
-            kept, job.rank, job.theta, n_threads=n_threads, progress=False, **start | options
-        )
-        losses = prediction_losses(fit, X.take(None, np.flatnonzero(is_left_out)), folds.rows)
+        fit = nsnmf(kept, job.rank, job.theta, n_threads=n_threads, **options)
+        left_out = X.take(None, np.flatnonzero(is_left_out))
+        losses = prediction_losses(fit, left_out, folds.rows, n_threads)
     scores = sparseness(fit.W), sparseness(fit.H, axis=1), fit.explained_variance
     return _Trial(fit.W.T, fit.converged, losses, scores)
 
