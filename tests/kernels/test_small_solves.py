@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from fastnmf._kernels import gram, quadratic_form
 from helpers import assert_close, precision
 from reference import least_squares as reference
 
 import fastnmf
 from fastnmf import _kernels
+from fastnmf._kernels import gram, quadratic_form
 
 pytestmark = pytest.mark.usefixtures("build")
 

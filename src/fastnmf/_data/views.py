@@ -15,6 +15,11 @@ def scaled(X: Data, rows: Array, columns: Array) -> Data:
     return _Scaled(X.shape, X.dtype, X.unit, X.n_stored, X.masked, X, rows, columns)
 
 
+def filled(X: Data, Wt: Array, H: Array) -> Data:
+    """Return X with Wt' H in place of its missing entries. It serves products with X alone."""
+    return _Filled(X.shape, X.dtype, X.unit, X.n_stored, False, X, Wt, H)
+
+
 def restricted(X: Data, keep: Array) -> Data:
     """Return X with zeros in the columns where `keep` is False. It serves least squares."""
     return _Restricted(X.shape, X.dtype, X.unit, X.n_stored, X.masked, X, keep)
@@ -74,3 +79,20 @@ class _Restricted(Data):
 
 def _on_kept(work: ColumnWork, X: Data, keep: Array, *arrays: Array) -> Totals:
     return work(restricted(X, keep), *arrays)
+
+
+@dataclass(eq=False)
+class _Filled(Data):
+    base: Data
+    Wt: Array
+    H: Array
+
+    @cached_property
+    def T(self) -> Data:
+        return filled(self.base.T, self.H, self.Wt)
+
+    def entry_product(self, entry: Entry, Wt: Array, H: Array, weights: Array) -> Array:
+        return self.base.entry_product("value", self.Wt, self.H, weights)
+
+    def column_losses(self, loss: EntryLoss, Wt: Array, H: Array) -> Array:
+        raise NotImplementedError("the losses of a filled matrix")

@@ -40,8 +40,8 @@ class Descent:
 
     @property
     def is_exact(self) -> bool:
-        """Whether it stopped on its way to an objective of 0."""
-        return self.converged and not self._test.is_still(self._bests[-3:])
+        """Whether it has converged to an objective of 0, or on its way there."""
+        return self._test.is_zero(self.objective) or not self._test.is_still(self._bests[-3:])
 
     def advance(self, steps: int) -> None:
         """Take steps, and then check."""
@@ -68,7 +68,7 @@ class Descent:
         recent = self.objectives[-3:]
         if len(recent) < 3 or not self._test.is_negligible(recent):
             return False
-        if self._patience and not self._test.is_still(recent):
+        if self._patience and not (self._test.is_still(recent) or self._test.is_zero(recent[-1])):
             self._patience -= 1
             return False
         return not self._test.is_on_plateau(recent)

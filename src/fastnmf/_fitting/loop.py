@@ -79,19 +79,19 @@ class _Job:
     n_threads: int
 
     def draft(self) -> stages.WarmStart | None:
-        """Do all runs on a float32 copy of X, if that pays and float32 has the digits."""
+        """Do all runs on a float32 copy of X, if that pays."""
         if not self._repays_draft():
             return None
-        problem, start = self.open(self.source.store_rounded())
-        if self.settings.init is None and problem.is_too_fine(problem.loss_at(start)):
-            return None  # The start itself needs more digits.
-        return stages.hand_over(self.best_run(problem, start))
+        return stages.hand_over(self.best_run(*self.open(self.source.store_rounded())))
 
     def finish(self, draft: stages.WarmStart, stored: Data) -> Run:
         """Carry the draft's best run on in full precision."""
         problem = Problem(self.model, self.source, self.settings.rank, stored)
         run = Run(self.settings, self.progress, draft.record)
-        stages.take_over(run, problem, draft)
+        start = self.model.units(stored).adopt(draft.factors, draft.units, stored.dtype)
+        if draft.lacks_digits and self.settings.init is None:  # So did the start from the data.
+            start = min(start, self._start(problem, 0), key=problem.loss_at)
+        stages.take_over(run, problem, start, draft)
         stages.search(run)
         return run
 

@@ -11,6 +11,7 @@ from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data, Units
 from fastnmf._data.units import Carrier
 from fastnmf._fitting import starts
+from fastnmf._fitting.data_start import from_data
 from fastnmf._steps.losses import Loss
 from fastnmf._steps.solver import Score, Solver
 
@@ -75,7 +76,7 @@ class Model(ABC):
         if isinstance(init, tuple):
             return self.units(X).start_inward(*init, X.dtype)
         if init is None and self.method.searches:
-            return starts.from_data(X, rank, self.loss_function, seed)
+            return from_data(X, rank, self.loss_function, seed.entropy)
         return starts.NAMED[init or "random"](X, rank, seed)
 
     def with_defaults(self, X: Data, start: Factors) -> Self:

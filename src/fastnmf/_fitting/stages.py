@@ -21,6 +21,7 @@ class WarmStart(NamedTuple):
     factors: Factors
     units: Units
     converged: bool
+    lacks_digits: bool
     turning: Turning
     record: Record
 
@@ -64,12 +65,13 @@ def hand_over(run: Run) -> WarmStart:
     leader = run.leader
     units = leader.problem.model.units(leader.problem.X)
     converged = leader.converged and run.settings.tol >= LEAST_DRAFT_TOLERANCE
-    return WarmStart(leader.solver.factors(), units, converged, leader.turning, run.record)
+    lacks_digits = leader.problem.is_too_fine(leader.objective)
+    factors = leader.solver.factors()
+    return WarmStart(factors, units, converged, lacks_digits, leader.turning, run.record)
 
 
-def take_over(run: Run, problem: Problem, draft: WarmStart) -> None:
+def take_over(run: Run, problem: Problem, start: Factors, draft: WarmStart) -> None:
     """Go on from a draft, for at least one step unless the caller has ended the run."""
-    start = problem.model.units(problem.X).adopt(draft.factors, draft.units, problem.X.dtype)
     descent = run.lead_from(problem, start)
     descent.turning = draft.turning
     if run.record.is_cut_short:

@@ -11,14 +11,10 @@ from fastnmf._base.labels import Matrix, in_order
 from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data, Source
 from fastnmf._data.containers import labelled
-from fastnmf._data.views import scaled
 from fastnmf._results.fit import Fit
-from fastnmf._steps import least_squares
-from fastnmf._steps.losses import Loss
 from fastnmf._steps.snpa import snpa
 from fastnmf._steps.svd import leading_svd
 
-_ROUGH_STEPS = 30  # More of them hardly shorten the fit that follows.
 _SOFT_FLOOR = 0.01, 0.02  # of a factor's mean
 _JITTER = 0.8, 1.2
 
@@ -34,18 +30,6 @@ class RunSeed(NamedTuple):
         return np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(self.run,)))
 
 
-def from_data(X: Data, rank: int, loss: Loss, seed: RunSeed) -> Factors:
-    """Return a rough fit by the weighted least squares that is most like the loss, from NNDSVD.
-
-    Under these weights a heavy column or a baseline is one direction among the others. Exact
-    coordinate steps then cross valleys in which multiplicative ones would crawl.
-    """
-    rows, columns = loss.weights(X)
-    weighted = scaled(X, rows, columns)
-    Wt, H = least_squares.rough_fit(weighted, _nndsvd(weighted, rank, seed.entropy), _ROUGH_STEPS)
-    return loss.normalised(X, Wt / rows, H / columns)
-
-
 def random(X: Data, rank: int, seed: RunSeed) -> Factors:
     """Return uniform random factors whose product has X's total."""
     rng = seed.generator()
@@ -56,7 +40,7 @@ def random(X: Data, rank: int, seed: RunSeed) -> Factors:
 
 def nndsvd(X: Data, rank: int, seed: RunSeed) -> Factors:
     """Return the same start whatever the seed, from the leading singular vectors."""
-    return _nndsvd(X, rank, 0)
+    return _softened(*singular_parts(X, rank, 0), X.total)
 
 
 def corners(X: Data, rank: int, seed: RunSeed) -> Factors:
@@ -105,7 +89,7 @@ def _part_equal_components(Wt: Array, H: Array) -> None:
         seen.add(mark)
 
 
-def _nndsvd(X: Data, rank: int, entropy: int) -> Factors:
+def singular_parts(X: Data, rank: int, entropy: int) -> Factors:
     """Take the larger one-signed part of each singular pair (Boutsidis and Gallopoulos 2008)."""
     Ut, values, Vt = leading_svd(X, rank, entropy)
     Wt, H = (np.zeros((rank, length), X.dtype) for length in X.shape)
@@ -114,7 +98,7 @@ def _nndsvd(X: Data, rank: int, entropy: int) -> Factors:
     for k in range(n_found):
         Wt[k], H[k] = larger_side(Ut[k], Vt[k])
         H[k] *= values[k]
-    return _softened(Wt, H, X.total)
+    return Wt, H
 
 
 def larger_side(u: Array, v: Array) -> Factors:

@@ -13,6 +13,7 @@ from fastnmf._steps.losses import lengths
 # Under this share of the size of X, the objective may be on its way to 0. It is then no yardstick
 # for its own changes, which stay a fixed share of it.
 _NEARLY_EXACT = 1e-8
+_EXACT = 1e-18  # The residual is then a billionth of X.
 # A random start rests near the best fit of rank one, a saddle, and leaves it slowly. Progress
 # there is small beside the objective, but not beside the gain over that fit.
 _PLATEAU_TOLERANCE = 20  # times `tol`, of that gain
@@ -42,6 +43,10 @@ class ObjectiveTest:
         """Say whether each move is under `tol` of the objective, or of that of an exact fit."""
         exact = _NEARLY_EXACT * self._problem.size
         return self._moves_within(objectives, self._tol * max(objectives[-1], exact))
+
+    def is_zero(self, objective: float) -> bool:
+        """Say whether there is nothing left to gain."""
+        return objective <= (_EXACT + 10 * self._precision) * self._problem.size
 
     def is_on_plateau(self, objectives: list[float]) -> bool:
         """Say whether the moves are still large beside the gain over the best fit of rank one."""

@@ -15,6 +15,11 @@ from fastnmf._steps.solver import Score, Solver
 # A higher one lets a heavy column pull at components that it has no part in.
 _MOST_LIFT = 1e-4
 _LIFT_DECAY = 4  # at each restart, in case the floor was its cause
+# A rise past this share of the best objective means that the momentum is amplifying rounding
+# errors or is unstable. It is then capped, and the cap relaxes again with each new best point.
+_SWAY = 0.01
+_BETA_CUT = 0.9
+_BETA_GROWTH = 1.05
 
 
 def nesterov_weight(steps: int) -> float:
@@ -31,11 +36,12 @@ class Momentum(Solver):
         self._inner = alternation
         self._steps = 0  # since the last restart
         self._last_objective = math.inf
+        self._most_beta = 1.0
         self._lift = 0.0
         self._most_lift = _MOST_LIFT
 
     def step(self) -> None:
-        self._inner.step(Leap(nesterov_weight(self._steps), self._lift))
+        self._inner.step(Leap(min(nesterov_weight(self._steps), self._most_beta), self._lift))
         self._steps += 1
         if self._inner.has_overshot():
             self._restart()
@@ -44,12 +50,15 @@ class Momentum(Solver):
         objective = self._inner.check()
         # In a window of one step, `has_overshot` has had its say already.
         if objective > self._last_objective and self.window > 1:
-            self._restart()
             self._most_lift /= _LIFT_DECAY
+            if objective > (1 + _SWAY) * self.score.objective:
+                self._most_beta = _BETA_CUT * min(nesterov_weight(self._steps), self._most_beta)
+            self._restart()
         self._last_objective = objective
         self._lift = min(self._most_lift, self._affordable_lift(objective))
         if not objective > self.score.objective:  # NaN is kept too, so that it is reported.
             self.score = self._inner.score
+            self._most_beta = min(_BETA_GROWTH * self._most_beta, 1)
             _keep(*self._inner.W)
             self._inner.H.change(_keep)
         return objective
