@@ -187,7 +187,8 @@ def test_a_dead_component_recovers_unless_the_solver_is_a_published_one(model):
     W[:, 1], H[1], W[:9, 0] = 0, 0, 0
     fit = model(X, 3, init=(W, H), max_iter=1000, tol=0)
     if fit.params.get("solver") in ("mu", "per-factor"):
-        assert not (fit.W[W == 0].any() or fit.H[H == 0].any())
+        assert not fit.W[W == 0].any()
+        assert not fit.H[H == 0].any()
         return
     assert fit.explained_variance > model(X, 3).explained_variance - 0.005
 

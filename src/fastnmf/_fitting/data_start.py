@@ -15,6 +15,7 @@ from fastnmf._steps import least_squares
 from fastnmf._steps.losses import FROBENIUS, Loss
 
 _ROUGH_STEPS = 30  # More of them hardly shorten the fit that follows.
+_LAST_MASKED_STEPS = 150  # These have no momentum, and fill in as they go.
 
 
 def from_data(X: Data, rank: int, loss: Loss, entropy: int) -> Factors:
@@ -33,10 +34,13 @@ def from_data(X: Data, rank: int, loss: Loss, entropy: int) -> Factors:
 def _weighted_fit(X: Data, rows: Array, columns: Array, rank: int, entropy: int) -> Factors:
     weighted = scaled(X, rows, columns)
     # Missing entries would swamp the singular vectors, so each fit fills them in for the next.
+    rounds = [(rank, _ROUGH_STEPS)]
+    if X.masked:
+        rounds = [(1, _ROUGH_STEPS), (rank, _ROUGH_STEPS), (rank, _LAST_MASKED_STEPS)]
     complete = weighted
-    for count in [1, rank, rank] if X.masked else [rank]:
+    for count, steps in rounds:
         start = singular_parts(complete, count, entropy)
-        Wt, H = least_squares.rough_fit(weighted, start, _ROUGH_STEPS)
+        Wt, H = least_squares.rough_fit(weighted, start, steps)
         complete = filled(weighted, Wt, H)
     return Wt / rows, H / columns
 

@@ -4,6 +4,8 @@ The idea is that of split-and-merge EM (Ueda et al. 2000). It needs only product
 of its columns, so the residual is never formed.
 """
 
+import math
+
 import numpy as np
 
 from fastnmf import _kernels
@@ -14,7 +16,10 @@ from fastnmf._fitting.run import Run
 from fastnmf._fitting.starts import larger_side
 from fastnmf._steps.least_squares_encoding import nonnegative_solution
 
-_MOST_FAILURES = 2  # in a row
+# No new trial begins once some iterations have brought no gain. A small problem can afford more:
+# it may spend this much of m n rank, within these counts.
+_IDLE_WORK = 1e8
+_FEWEST_IDLE, _MOST_IDLE = 60, 300
 _LEAST_GAIN = 1e-3  # of the objective. A smaller gain is kept, but is no reason to try again.
 _HOPE = 10  # A trial ends if it would need more windows than this, at its pace, to draw level.
 _WORST_COLUMNS = 32  # enough to share a pattern, and few enough to be held dense
@@ -24,17 +29,22 @@ _MOST_HELD = 2**22  # entries, in those columns and in the rows that choose them
 def repair(run: Run) -> None:
     """Try exchanges, from a converged leader, until they stop paying."""
     failures = 0
+    last_gain_at = run.record.n_iter
     rank = run.leader.problem.rank
-    while failures < min(_MOST_FAILURES, rank - 1) and not run.leader.is_exact:
+    affordable = _IDLE_WORK / (math.prod(run.leader.problem.X.shape) * rank)
+    most_idle = min(max(affordable, _FEWEST_IDLE), _MOST_IDLE)
+    while failures < rank - 1 and run.record.n_iter - last_gain_at < most_idle:
         incumbent = run.leader
-        if not run.can_advance():
+        if incumbent.is_exact or not run.can_advance():
             return
         start = exchanged(incumbent.problem, incumbent.solver.factors(), failures)
         trial = Descent(incumbent.problem, start, run.settings.tol)
         while run.can_advance() and not (trial.converged or _is_hopeless(trial, incumbent)):
             run.advance(trial)
-        has_paid = run.leader.objective < (1 - _LEAST_GAIN) * incumbent.objective
-        failures = 0 if has_paid else failures + 1
+        failures += 1
+        if run.leader.objective < (1 - _LEAST_GAIN) * incumbent.objective:
+            failures = 0
+            last_gain_at = run.record.n_iter
     run.record.is_repaired = True
 
 
@@ -45,17 +55,19 @@ def _is_hopeless(trial: Descent, incumbent: Descent) -> bool:
     return trial.objective - incumbent.objective > _HOPE * pace
 
 
-def exchanged(problem: Problem, factors: Factors, passed_over: int) -> Factors:
+def exchanged(problem: Problem, factors: Factors, attempt: int) -> Factors:
     """Hand one component's work to the others, and restart it from the residual.
 
-    It is the least needed one, once `passed_over` have been left out. `factors` is overwritten.
+    Attempt 0 takes the least needed component, attempt 1 the next, and so on. `factors` is
+    overwritten.
     """
     Wt, H = factors
     rows, columns = problem.model.loss_function.weights(problem.X)
-    w, h = _residual_component(problem, Wt, problem.model.mix(H), rows)
+    B = problem.model.mix(H)
+    w, h = _residual_component(problem, Wt, B, _poorly_fitted(problem, Wt, B, attempt), rows)
     w_costs, w_mixes = _replacements(Wt * rows, H * columns)
     h_costs, h_mixes = _replacements(H * columns, Wt * rows)
-    k = np.argsort(np.minimum(w_costs, h_costs))[passed_over]
+    k = np.argsort(np.minimum(w_costs, h_costs))[attempt]
     if w_costs[k] <= h_costs[k]:
         H += np.outer(w_mixes[:, k], H[k])
     else:
@@ -80,14 +92,24 @@ def _replacements(factor: Array, other: Array) -> tuple[Array, Array]:
     return costs, mixes * lengths / lengths[:, None]
 
 
-def _residual_component(problem: Problem, Wt: Array, B: Array, rows: Array) -> Factors:
-    """Return the pattern that the worst-fitted columns lack most, and each column's lack of it.
+def _poorly_fitted(problem: Problem, Wt: Array, B: Array, attempt: int) -> Array:
+    """Choose the columns to restart from. A rare component stands out there, and nowhere else.
 
-    A component of a few columns among very many stands out there, and nowhere else.
+    Even attempts take the worst few, and odd ones a single column, in case those few are a blend.
     """
+    X = problem.X
+    losses = X.column_losses(problem.model.loss_function.entry_loss, Wt, B)
+    worst = np.argsort(-losses, kind="stable")
+    if attempt % 2:
+        return worst.take([attempt // 2], mode="wrap")
+    return worst[: min(_WORST_COLUMNS, max(len(Wt), _MOST_HELD // sum(X.shape)))]
+
+
+def _residual_component(
+    problem: Problem, Wt: Array, B: Array, worst: Array, rows: Array
+) -> Factors:
+    """Return the pattern that the `worst` columns lack most, and each column's lack of it."""
     X, loss = problem.X, problem.model.loss_function
-    count = min(_WORST_COLUMNS, max(len(Wt), _MOST_HELD // sum(X.shape)))
-    worst = np.argsort(-X.column_losses(loss.entry_loss, Wt, B), kind="stable")[:count]
     observed = X.filled_columns(worst, Wt, B).astype(np.float64)
     fitted = B[:, worst].T @ Wt
     residual = observed - fitted

@@ -21,7 +21,6 @@ _PLATEAU_TOLERANCE = 20  # times `tol`, of that gain
 _SETTLED_TURN = 1e-5  # 1 - cosine, over a whole span
 _SPAN = 1 / 5  # of the iterations so far
 _SHORTEST_SPAN = 20  # iterations, which momentum needs to gather
-_FULL_SPAN = 60  # A shorter one allows only the turn that the same speed would give.
 
 
 class ObjectiveTest:
@@ -85,7 +84,6 @@ class Turning:
         directions = Wt / np.where(norms > 0, norms, 1).astype(Wt.dtype)[:, None]
         if self._directions is not None:
             turns = lengths(directions - self._directions) ** 2 / 2
-            share = min((self._iterations - self._span_began) / _FULL_SPAN, 1)
-            self.settled = turns <= _SETTLED_TURN * share**2
+            self.settled = turns <= _SETTLED_TURN
         self._directions = directions
         self._span_began = self._iterations

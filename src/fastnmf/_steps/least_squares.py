@@ -62,23 +62,10 @@ class LeastSquares(Alternation):
         return self._estimate > last + self._eps * abs(self._estimate)
 
     def _loss_after(self, sums: Sums) -> float:
+        """Return the loss, less a constant."""
         if self.X.masked:  # The sums hold filled entries, which change from step to step.
             return self.loss.value(self.X, self.W.value, self.whole_h().origin)
-        return _loss_less_a_constant(self.W.value, sums)
-
-
-class _Rough(LeastSquares):
-    """It needs only products with X. Missing entries then cause some needless restarts."""
-
-    def __init__(self, X: Data, start: Factors) -> None:
-        super().__init__(X, start, CoordinateDescent(), CoordinateDescent())
-
-    def _loss_after(self, sums: Sums) -> float:
-        return _loss_less_a_constant(self.W.value, sums)
-
-
-def _loss_less_a_constant(Wt: Array, sums: Sums) -> float:
-    return _kernels.quadratic_form(Wt, sums.divisor, sums.numerator) / 2
+        return _kernels.quadratic_form(self.W.value, sums.divisor, sums.numerator) / 2
 
 
 class Reviving(LeastSquares):
@@ -113,10 +100,12 @@ def solver(X: Data, start: Factors, penalty: Penalty | None = None) -> Solver:
 
 
 def rough_fit(X: Data, start: Factors, steps: int) -> Factors:
-    """Return the factors after a fixed number of iterations, with no check of the loss."""
+    """Return the factors after a fixed number of iterations, which take only products with X."""
     if _is_tall(X):
         return rough_fit(X.T, start[::-1], steps)[::-1]
-    solver = Momentum(_Rough(X, start))
+    plain = LeastSquares(X, start, CoordinateDescent(), CoordinateDescent())
+    # With missing entries, only the loss could tell when the momentum has gone too far.
+    solver = plain if X.masked else Momentum(plain)
     for _ in range(steps):
         solver.step()
     return solver.current()

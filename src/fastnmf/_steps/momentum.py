@@ -14,6 +14,7 @@ from fastnmf._steps.solver import Score, Solver
 # An entry near zero needs many multiplications to come back, so their steps start from a floor.
 # A higher one lets a heavy column pull at components that it has no part in.
 _MOST_LIFT = 1e-4
+_MOST_PROGRESS = 0.01  # of the objective. No more is expected of the next window.
 _LIFT_DECAY = 4  # at each restart, in case the floor was its cause
 # A rise past this share of the best objective means that the momentum is amplifying rounding
 # errors or is unstable. It is then capped, and the cap relaxes again with each new best point.
@@ -82,6 +83,7 @@ class Momentum(Solver):
     def _affordable_lift(self, objective: float) -> float:
         """A floor costs about lift sqrt(objective size), which must stay under the progress."""
         progress = max(self.score.objective - objective, 0)
+        progress = min(progress, _MOST_PROGRESS * abs(objective))
         size = self._inner.loss.size(self._inner.X)
         return progress / (math.sqrt(abs(objective) * size) or 1)
 
