@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastnmf._base.checks import is_invalid
-from fastnmf._base.extras import require
 from fastnmf._base.labels import Matrix, in_order, is_instance
 from fastnmf._base.typing import Array
 from fastnmf._data.containers import labelled
 from fastnmf._data.memory import in_memory, is_sparse
+from fastnmf._data.packed import zarr_values
 from fastnmf._data.source import Source
 from fastnmf._data.streamed import StreamedSource
 
@@ -64,7 +64,7 @@ def _aligned_mask(mask: Any, X: Any, matrix: Matrix) -> Any:
 
 
 def _lazy_if_zarr(X: Any) -> Any:
-    return require("dask.array").from_zarr(X) if is_instance(X, "zarr", "Array") else X
+    return zarr_values(X) if is_instance(X, "zarr", "Array") else X
 
 
 def _choose(X: Any, mask: Any, missing: Any) -> Source:

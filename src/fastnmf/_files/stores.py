@@ -1,15 +1,13 @@
 """AnnData files and Zarr stores."""
 
-import base64
 import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fastnmf._base.extras import require
 from fastnmf._base.labels import Matrix, as_labels
 from fastnmf._data.containers import lazy_values
+from fastnmf._data.packed import zarr_values
 from fastnmf._files.arrays import choose_array, is_matrix_shape
 from fastnmf._files.errors import Option, OptionError
 from fastnmf._files.sizes import check_declared
@@ -45,12 +43,12 @@ def read_zarr(path: Path, *, key: str | None) -> Matrix:
     if isinstance(store, zarr.Array):
         if key is not None:
             raise OptionError(t"{Option('key', key)} does not apply to a store of one array")
-        return Matrix(_unpacked(store))
+        return Matrix(zarr_values(store))
     if key is None or not isinstance(store.get(key), zarr.Array):
         members = sorted(store.members(max_depth=None))
         arrays = {name: item for name, item in members if isinstance(item, zarr.Array)}
         key = choose_array(key, {name: is_matrix_shape(arrays[name].shape) for name in arrays})
-    return Matrix(_unpacked(store[key]))
+    return Matrix(zarr_values(store[key]))
 
 
 def _stored_layers(store: Any) -> dict[str, Any]:
@@ -87,35 +85,3 @@ def _genes_by_cells(X: Any, genes: Any, cells: Any) -> Matrix:
     if X.shape != (len(cells), len(genes)):
         raise ValueError(f"shape {X.shape} is not {len(cells)} cells x {len(genes)} genes")
     return Matrix(X.T, as_labels(genes.index), as_labels(cells.index))
-
-
-def _unpacked(stored: Any) -> Any:
-    """Return the values that a Zarr array stands for under the CF conventions, as a Dask array.
-
-    xarray and netCDF write ``(value - add_offset) / scale_factor``, and a fill where there is no
-    value. The fills become NaN.
-    """
-    X = require("dask.array").from_zarr(stored)
-    attributes = stored.attrs
-    if "_Unsigned" in attributes:
-        raise ValueError("its integers are stored with another sign (_Unsigned): save it as floats")
-    fills = _fill_values(stored)
-    if not (fills or "scale_factor" in attributes or "add_offset" in attributes):
-        return X
-    values = X if X.dtype.kind == "f" else X.astype(np.float64)
-    values = values * attributes.get("scale_factor", 1) + attributes.get("add_offset", 0)
-    for fill in fills:
-        values = np.where(fill == X, np.nan, values)
-    return values
-
-
-def _fill_values(stored: Any) -> list[float]:
-    """Return the numbers, other than NaN, that mark a missing entry."""
-    attributes = stored.attrs
-    # In format 2, xarray keeps the fill in Zarr's own field, where other writers leave a 0.
-    fill = stored.fill_value if "_ARRAY_DIMENSIONS" in attributes else None
-    fill = attributes.get("_FillValue", fill)
-    if isinstance(fill, str):  # In format 3, xarray writes a float as the base64 of its bytes.
-        (fill,) = np.frombuffer(base64.b64decode(fill), "<f8").tolist()
-    fills = [fill, *np.ravel(attributes.get("missing_value", [])).tolist()]
-    return [fill for fill in fills if fill is not None and not math.isnan(fill)]
