@@ -191,7 +191,7 @@ def select(case):
     p = Problem(case)
     contest = p.contest()
     options = {"init": "random", "max_iter": contest.our_count, "tol": 0, "n_threads": case.threads}
-    ours = partial(fastnmf.select, p.X, p.rank, p.parameters.get("theta", 0), **options)
+    ours = partial(fastnmf.select, p.X, p.rank, p.parameters.get("theta", 0), n_runs=5, **options)
     return timed(ours, contest.peer_name, contest.peer, 4)
 
 

@@ -18,7 +18,9 @@ from fastnmf._base.typing import Array
 MAX_RANK = 4096
 MAX_SIDE = 2**31 - 1
 MAX_STORED = 2**40
-
+# The built-in types come first, since a test against an abstract one is slow.
+_INTEGERS = int, Integral
+_NUMBERS = float, int, Real
 _BAND = 2**20  # entries searched at a time, so that no temporary array is as large as the matrix
 
 
@@ -78,7 +80,7 @@ class EntryError(ValueError):
 
 def check_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
     """Return `value` as an int from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, _INTEGERS):
         raise ArgumentTypeError(name, f"must be an integer, not {value!r}")
     if not low <= int(value) <= high:
         raise ArgumentValueError(name, f"must be {_describe_range(low, high)}, not {value}")
@@ -89,7 +91,7 @@ def check_number(
     name: str, value: Any, low: float = 0, high: float = math.inf, *, positive: bool = False
 ) -> float:
     """Return `value` as a finite float from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, _NUMBERS):
         raise ArgumentTypeError(name, f"must be a number, not {value!r}")
     number = float(value)
     is_in_range = math.isfinite(number) and low <= number <= high

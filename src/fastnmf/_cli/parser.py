@@ -74,7 +74,7 @@ ITERATION: Options = {
 START: Options = {"init": (["random", "nndsvd", "snpa"], "the start")}
 RUNS: Options = {"n_runs": (int, "the number of runs"), "n_jobs": (int, "runs at once")}
 GRID: Options = {
-    "ranks": (_ranks, "such as 2-10 (default) or 2,4,8"),
+    "ranks": (_ranks, "such as 1-10 (default) or 2,4,8"),
     "thetas": (_thetas, "such as 0,0.3,0.5,0.7 (default)"),
     "solver": (["accelerated", "mu", "per-factor"], "default accelerated"),
     "tolerance": (float, "held-out loss to give up for sparseness (default 0.01)"),

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnmf import _kernels
 from fastnmf._base.typing import Array, DType, Factors
 from fastnmf._kernels import Entry, EntryLoss
 
@@ -19,6 +20,7 @@ MISSING = -math.inf  # how a missing entry is stored
 
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+_EPS: dict[DType, float] = {dtype: float(np.finfo(dtype).eps) for dtype in (FLOAT32, FLOAT64)}
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -32,6 +34,10 @@ def add_up(parts: Iterable[Totals]) -> Totals:
     for part in parts:
         totals = tuple(a + b for a, b in zip(totals, part, strict=True)) if totals else part
     return totals
+
+
+def _sum(values: Array) -> float:
+    return float(_kernels.row_sums(values[None])[0])
 
 
 @dataclass(eq=False)
@@ -112,13 +118,18 @@ class Data(ABC):
     def loss(self, loss: EntryLoss, Wt: Array, H: Array) -> float:
         """Return the KL divergence or the squared error of Y."""
         if self._sums_faster_by_rows:
-            return float(self.T.column_losses(loss, H, Wt).sum())
-        return float(self.column_losses(loss, Wt, H).sum())
+            return _sum(self.T.column_losses(loss, H, Wt))
+        return _sum(self.column_losses(loss, Wt, H))
+
+    @property
+    def eps(self) -> float:
+        """The relative rounding error of one number."""
+        return _EPS[self.dtype]
 
     @property
     def loss_precision(self) -> float:
         """The rounding error of a loss near 0, as a share of the loss of Y = 0."""
-        return float(np.finfo(self.dtype).eps) ** 2
+        return self.eps**2
 
     @cached_property
     def column_sums(self) -> Array:
@@ -128,7 +139,7 @@ class Data(ABC):
     @cached_property
     def total(self) -> float:
         """The sum of all entries."""
-        return float(self.column_sums.sum(dtype=np.float64))
+        return _sum(self.column_sums)
 
     @cached_property
     def column_squares(self) -> Array:
@@ -138,7 +149,7 @@ class Data(ABC):
     @cached_property
     def squared_norm(self) -> float:
         """The sum of the squares of all entries."""
-        return float((self.T if self._sums_faster_by_rows else self).column_squares.sum())
+        return _sum((self.T if self._sums_faster_by_rows else self).column_squares)
 
     def close(self) -> None:  # noqa: B027
         """Give up what is held outside this process."""

@@ -16,6 +16,8 @@ _CF_ENCODING = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
 
 def labelled(X: Any, name: str = "X") -> Matrix:
     """Split any input into its numbers and its labels. `name` is the argument's, for errors."""
+    if isinstance(X, np.ndarray):
+        return Matrix(X)
     if isinstance(X, Matrix):
         inner = labelled(X.X, name)
         rows = inner.row_labels if X.row_labels is None else as_labels(X.row_labels)

@@ -100,7 +100,8 @@ class Dense(Data):
 
     @cached_property
     def T(self) -> Dense:
-        return replace(self, shape=self.shape[::-1], is_wide=not self.is_wide)
+        common = self.shape[::-1], self.dtype, self.unit, self.n_stored, self.masked
+        return Dense(*common, self.panels, not self.is_wide)
 
     @cached_property
     def _view(self) -> DenseView:
@@ -155,6 +156,10 @@ class _PartlyFrozen(Dense):
 
     offset: Array
     free: Array
+
+    @cached_property
+    def T(self) -> Dense:
+        return replace(self, shape=self.shape[::-1], is_wide=not self.is_wide)
 
     @cached_property
     def _view(self) -> DenseView:

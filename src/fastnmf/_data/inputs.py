@@ -1,7 +1,6 @@
 """The choice of storage for the caller's X."""
 
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def open_source(X: Any, mask: Any = None, missing: Any = None) -> Source:
     for labels, length in zip((matrix.row_labels, matrix.column_labels), source.shape, strict=True):
         if labels is not None and labels.shape != (length,):
             raise ValueError(f"X has shape {source.shape}, but labels of shape {labels.shape}")
-    source.labels = replace(matrix, X=None)
+    source.labels = Matrix(None, matrix.row_labels, matrix.column_labels, matrix.image_shape)
     return source
 
 

@@ -118,7 +118,7 @@ class Sparse(Data):
 
     @property
     def loss_precision(self) -> float:
-        return float(np.finfo(self.dtype).eps)
+        return self.eps
 
     @property
     def _sums_faster_by_rows(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastnmf import _kernels
 from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data, Source
 from fastnmf._data.views import restricted
@@ -71,8 +72,9 @@ class Problem:
             error = loss_function.squared_error(X, Wt, model.mix(H), outcome.loss)
         settled = outcome.settled
         if not keeps_order:
-            order = np.argsort(-Wt.sum(axis=1) * H.sum(axis=1), kind="stable")
-            Wt, H, settled = Wt[order], H[order], settled[order]
+            weights = _kernels.row_sums(Wt) * _kernels.row_sums(H)
+            order = (-weights).argsort(stable=True)
+            Wt, H, settled = (array.take(order, axis=0) for array in (Wt, H, settled))
         variation = _variation(X)
         labels = self.source.labels
         return Fit(

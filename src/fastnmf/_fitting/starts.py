@@ -81,9 +81,9 @@ def _checked(name: str, factor: Any, shape: tuple[int, int], labels: Matrix) -> 
 
 def _part_equal_components(Wt: Array, H: Array) -> None:
     """Shake each repeat of a component, since equal ones would stay equal for ever."""
-    marks = np.column_stack([Wt.sum(axis=1), Wt[:, 0], H.sum(axis=1), H[:, 0]])
+    marks = _kernels.row_sums(Wt), Wt[:, 0], _kernels.row_sums(H), H[:, 0]
     seen = set()
-    for k, mark in enumerate(map(tuple, marks.tolist())):
+    for k, mark in enumerate(zip(*marks, strict=True)):
         if mark in seen:
             Wt[k] *= np.random.default_rng(k).uniform(*_JITTER, Wt.shape[1])
         seen.add(mark)
@@ -118,7 +118,8 @@ def _softened(Wt: Array, H: Array, total: float) -> Factors:
 
 def _with_total(Wt: Array, H: Array, total: float) -> Factors:
     """Scale each component of W to sum to 1, and H so that the product has this total."""
-    mass = Wt.sum(axis=1, keepdims=True)
-    Wt /= mass
-    H *= mass * (total / float(mass[:, 0] @ _kernels.row_sums(H)))
+    mass = _kernels.row_sums(Wt)
+    gain = total / (mass @ _kernels.row_sums(H))
+    Wt /= mass.astype(Wt.dtype)[:, None]
+    H *= (gain * mass).astype(H.dtype)[:, None]
     return Wt, H

@@ -30,7 +30,7 @@ class ObjectiveTest:
         self._problem = problem
         self._tol = tol
         X = problem.X
-        self._eps = float(np.finfo(X.dtype).eps)
+        self._eps = X.eps
         averaging = min(1, 10 / math.sqrt(X.n_stored or 1))  # of the errors of many entries
         self._precision = averaging * X.loss_precision
 

@@ -37,6 +37,7 @@ def use(name: str) -> None:
     global build
     build = name
     _module.cache_clear()
+    panel_layout.cache_clear()
 
 
 @cache
@@ -71,6 +72,7 @@ class DenseView(NamedTuple):
     is_wide: bool
 
 
+@cache
 def panel_layout(dtype: DType) -> PanelLayout:
     """Return the layout of panels of `dtype`."""
     packing = _module("packing", dtype)
@@ -151,6 +153,11 @@ def row_sums(factor: Array) -> Array:
 def smooth(factor: Array, theta: float, out: Array) -> None:
     """Write S times the factor."""
     _module("multiplicative", factor.dtype).smooth(factor, theta, out)
+
+
+def unsmooth(smoothed: Array, theta: float, out: Array) -> None:
+    """Write the H >= 0 for which S H is `smoothed`."""
+    _module("multiplicative", smoothed.dtype).unsmooth(smoothed, theta, out)
 
 
 def multiply(

@@ -4,7 +4,8 @@ Lanes run along the length: each lane is one column's own small problem.
 """
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, sqrt
 
 from fastnmf._kernels.matrix cimport (
     Matrix, flat, get, pieces, put, readable, real_type, start_of, workspace, writable,
@@ -81,6 +82,34 @@ def smooth(factor, double theta, out):
     job.smoothed = writable(out, job.factor.rows, job.factor.columns)
     job.theta = theta
     run_update(smooth_task, &job)
+
+
+cdef void sharp_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef vec* h = <vec*>room
+    cdef Py_ssize_t rank = job.factor.rows, j, k
+    cdef real rounding = 4 * sqrt(rank) * (DBL_EPSILON if sizeof(real) == 8 else FLT_EPSILON)
+    cdef vec zero = splat(0), mass, bound, above
+    for j in range(first * SPAN, end(&job, last)):
+        mass = column_sum(job.smoothed, j)
+        bound = mass * splat(job.theta / rank)
+        above = zero
+        for k in range(rank):
+            h[k] = get(job.smoothed, k, j) - bound
+            h[k] = if_less(splat(rounding) * bound, h[k], h[k], zero)
+            above += h[k]
+        # At theta = 1 no entry is above the bound, and only the column's sum matters.
+        for k in range(rank):
+            put(job.factor, k, j, mass * if_less(zero, above, h[k] / above, splat(1.0 / rank)))
+
+
+def unsmooth(smoothed, double theta, out):
+    """out = the H >= 0 with S H = smoothed. It is 0 where that is on its bound, to rounding."""
+    cdef Update job
+    job.smoothed = readable(smoothed, -1, -1)
+    job.factor = writable(out, job.smoothed.rows, job.smoothed.columns)
+    job.theta = theta
+    run_update(sharp_task, &job)
 
 
 cdef void sums_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:

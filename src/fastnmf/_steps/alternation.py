@@ -23,7 +23,8 @@ class Iterate(NamedTuple):
     best: Array  # `value` at the best point so far
 
 
-class Sums(NamedTuple):
+@dataclass(slots=True)
+class Sums:
     """What a step in one factor needs from X, the other factor and the penalty."""
 
     numerator: Array
@@ -31,7 +32,8 @@ class Sums(NamedTuple):
     terms: Terms | None
 
 
-class Leap(NamedTuple):
+@dataclass(slots=True)
+class Leap:
     """How to place the origin of the next step."""
 
     beta: float = 0  # the share of this step's move by which to go past its end

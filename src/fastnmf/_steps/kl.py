@@ -72,7 +72,7 @@ class ExtrapolatedNormalised(Rule):
 
     def step(self, factor: Iterate, sums: Sums, leap: Leap) -> None:
         _kernels.update_w(factor.origin, sums.numerator)
-        _kernels.extrapolate(factor.value, factor.origin, *leap)
+        _kernels.extrapolate(factor.value, factor.origin, leap.beta, leap.lift)
 
 
 @dataclass
@@ -97,7 +97,7 @@ class WaterFilling(Rule):
 
     def step(self, factor: Iterate, sums: Sums, leap: Leap) -> None:
         _kernels.update_b(factor.origin, sums.numerator, self.theta)
-        _kernels.extrapolate(factor.value, factor.origin, *leap)
+        _kernels.extrapolate(factor.value, factor.origin, leap.beta, leap.lift)
 
 
 class Penalised(Rule):
@@ -107,7 +107,7 @@ class Penalised(Rule):
         assert sums.terms is not None
         linear = (sums.terms.linear[:, 0] + sums.divisor).astype(factor.value.dtype)
         _kernels.update_penalised(factor.origin, sums.numerator, linear, sums.terms.ridge)
-        _kernels.extrapolate(factor.value, factor.origin, *leap)
+        _kernels.extrapolate(factor.value, factor.origin, leap.beta, leap.lift)
 
 
 def accelerated(X: Data, start: Factors, theta: float) -> Solver:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from fastnmf import _kernels
+from fastnmf._base.cancel import check_cancelled
 from fastnmf._base.typing import Array
 from fastnmf._data import Data
 from fastnmf._data.base import Totals
@@ -36,6 +37,7 @@ def encode(X: Data, Wt: Array, theta: float, terms: Terms | None = None) -> Arra
     losses = least = np.full(n, np.inf)
     is_moving = X.column_sums > 0
     for _ in range(_MOST_WINDOWS):
+        check_cancelled()
         X.over_columns(partial(_window, Wt, theta, terms), B, last, last_step, longest)
         previous = losses
         losses = X.column_losses("kl", Wt, B)

@@ -44,7 +44,6 @@ class LeastSquares(Alternation):
         if X.masked:  # A step clears an empty row, but would keep one that is wholly missing.
             start = clear_empty(X, *start)
         super().__init__(X, start, FROBENIUS, h_rule, w_rule, penalty)
-        self._eps = float(np.finfo(X.dtype).eps)
         self._estimate = math.inf
         self._sums: Sums | None = None
 
@@ -59,7 +58,7 @@ class LeastSquares(Alternation):
         self._estimate = self._loss_after(self._sums)
         if self.penalty:
             self._estimate += self.penalty.value(self.W.value, self.whole_h().origin)
-        return self._estimate > last + self._eps * abs(self._estimate)
+        return self._estimate > last + self.X.eps * abs(self._estimate)
 
     def _loss_after(self, sums: Sums) -> float:
         """Return the loss, less a constant."""
@@ -75,12 +74,10 @@ class Reviving(LeastSquares):
         super().__init__(X, start, CoordinateDescent(), CoordinateDescent(), penalty)
 
     def check(self) -> float:
-        if self._sums is None:
-            is_used = self.whole_h().value.any(axis=1)
-        else:
-            is_used = self._sums.divisor.diagonal() > 0
-        if not (is_alive := is_used & self.W.value.any(axis=1)).all():
-            self._revive(np.flatnonzero(~is_alive))
+        if self._sums is not None:
+            sizes = self._sums.divisor.diagonal() * _kernels.row_sums(self.W.value)
+            if np.count_nonzero(sizes) < len(sizes):
+                self._revive(np.flatnonzero(sizes == 0))
         return super().check()
 
     def _revive(self, dead: Array) -> None:

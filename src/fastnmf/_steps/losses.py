@@ -61,12 +61,13 @@ class Loss(ABC):
 
     def normalised(self, X: Data, Wt: Array, H: Array) -> Factors:
         """Move the scale of each component into H, in place."""
-        norms = self.norms(Wt)
-        H *= norms[:, None].astype(H.dtype)
-        if not norms.all():
+        norms = self.norms(Wt).astype(Wt.dtype)
+        H *= norms[:, None]
+        if np.count_nonzero(norms) < len(norms):
             self._fill_unused(X, Wt, norms == 0)
             norms = self.norms(Wt)
-        Wt /= np.where(norms > 0, norms, 1)[:, None].astype(Wt.dtype)
+            norms[norms == 0] = 1
+        Wt /= norms[:, None]
         return Wt, H
 
     def _fill_unused(self, X: Data, Wt: Array, is_unused: Array) -> None:  # noqa: B027
@@ -87,7 +88,7 @@ class Divergence(Loss):
 
     def numerator(self, X: Data, Wt: Array, H: Array) -> Array:
         """Return W' (X / Y)."""
-        return X.ratio_product(Wt, H)
+        return X.entry_product("ratio", Wt, H, Wt)
 
     def divisor(self, Wt: Array) -> Array:
         """Return W' 1."""
@@ -165,7 +166,7 @@ def lengths(factor: Array) -> Array:
 def clear_empty(X: Data, Wt: Array, H: Array) -> Factors:
     """Put zeros in the factors where a row or column of X has only zeros or missing entries."""
     for factor, margins in (Wt, X.T.column_sums), (H, X.column_sums):
-        if not margins.all():
+        if np.count_nonzero(margins) < len(margins):
             factor[:, margins == 0] = 0
     return Wt, H
 
@@ -175,9 +176,8 @@ def has_cancelled(X: Data, error: float, size: float, digits: int = 8) -> bool:
 
     It does if it has fewer than `digits` digits, and the pass would give more.
     """
-    eps = float(np.finfo(X.dtype).eps)
-    share = 10.0**digits * eps
-    if X.loss_precision >= eps:  # A pass over sparse storage takes a difference too.
+    share = 10.0**digits * X.eps
+    if X.loss_precision >= X.eps:  # A pass over sparse storage takes a difference too.
         share = min(share, 0.1)
     return error < share * size
 

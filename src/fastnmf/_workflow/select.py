@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from fastnmf._base.progress import Progress
 from fastnmf._base.seeds import draw_seeds
 from fastnmf._base.typing import Array, Seed
 from fastnmf._data import Source, open_source
+from fastnmf._fitting import loop
+from fastnmf._fitting.model import Method
+from fastnmf._fitting.options import Options
 from fastnmf._kernels.threads import use_threads
-from fastnmf._models.nsnmf import nsnmf
+from fastnmf._models.nsnmf import Nonsmooth
 from fastnmf._workflow import agreement
 from fastnmf._workflow.held_out import Folds, default_column_folds, draw_folds, prediction_losses
 from fastnmf._workflow.parallel import run_all, warn_unconverged
@@ -92,6 +95,14 @@ class Selection:
         for row in self.table:
             lines.append("  ".join(f"{row[name]:{len(name)}.5g}" for name in names))
         return "\n".join(lines)
+
+
+class _Predictor(Nonsmooth):
+    """nsNMF that stops with its objective. A prediction gains nothing from settled components."""
+
+    @property
+    def method(self) -> Method:
+        return super().method._replace(searches=False)
 
 
 class _Job(NamedTuple):
@@ -221,10 +232,12 @@ def _try(folds: Folds, options: dict[str, Any], X: Source, n_threads: int, job: 
     """Fit without one fold of the columns, and predict them."""
     is_left_out = folds.columns == job.fold
     # Random starts let `stability` show where fits disagree.
-    options = {"init": "random", **options, "random_state": job.seed, "progress": False}
+    options = {"init": "random", **options}
+    options |= {"random_state": job.seed, "n_threads": n_threads, "progress": False}
+    model = _Predictor(job.theta, options.pop("solver", "accelerated"))
     with use_threads(n_threads):
         kept = X.take(None, np.flatnonzero(~is_left_out))
-        fit = nsnmf(kept, job.rank, job.theta, n_threads=n_threads, **options)
+        fit = loop.fit(model, kept, job.rank, cast("Options", options))
         left_out = X.take(None, np.flatnonzero(is_left_out))
         losses = prediction_losses(fit, left_out, folds.rows, n_threads)
     scores = sparseness(fit.W), sparseness(fit.H, axis=1), fit.explained_variance
