@@ -53,7 +53,8 @@ def table_1():
     matrices = [rng.random((5, 3)) @ rng.random((3, 20)) for rng in rngs]
     rows = []
     for name, model in models.items():
-        fits = (model(X, 3, random_state=i, max_iter=2000, tol=0) for i, X in enumerate(matrices))
+        options = {"init": "random", "max_iter": 2000, "tol": 0}
+        fits = (model(X, 3, random_state=i, **options) for i, X in enumerate(matrices))
         rows.append([name, *np.median([scores(fit) for fit in fits], axis=0)])
     write_table("table 1", f"model | {SCORES}", rows)
 
@@ -61,7 +62,7 @@ def table_1():
 def swimmer():
     X, figure = fastnmf.datasets.make_swimmer().X, Figure((10, 4.4), layout="constrained")
     for ax, theta, title in zip(figure.subplots(1, 2), (0, 0.5), ("NMF", "nsNMF"), strict=True):
-        plot.basis_images(fastnmf.nsnmf(X, 17, theta, n_init=20, random_state=0), (32, 32), ax=ax)
+        plot.basis_images(fastnmf.nsnmf(X, 17, theta, random_state=0), (32, 32), ax=ax)
         ax.set_title(title)
     save(figure, "swimmer.png")
 

@@ -15,7 +15,7 @@ from fastnmf._fitting.model import Model
 from fastnmf._fitting.options import Options
 from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
-from fastnmf._steps import least_squares_encoding
+from fastnmf._steps import least_squares, least_squares_encoding
 from fastnmf._steps.least_squares import CoordinateDescent, LeastSquares
 from fastnmf._steps.losses import FROBENIUS
 from fastnmf._steps.momentum import Momentum
@@ -40,6 +40,8 @@ class Constrained(Model):
             self.sparseness_h = check_number("sparseness_h", self.sparseness_h, 0, 1)
 
     def iteration(self, X: Data, start: Factors) -> Solver:
+        if self.sparseness_w is None and self.sparseness_h is None:
+            return least_squares.solver(X, start)
         h_rule = _rule(X, self.sparseness_h)
         w_rule = _rule(X.T, self.sparseness_w)
         return Momentum(LeastSquares(X, start, h_rule, w_rule))
