@@ -71,4 +71,4 @@ class Descent:
         if self._patience and not (self._test.is_still(recent) or self._test.is_zero(recent[-1])):
             self._patience -= 1
             return False
-        return not self._test.is_on_plateau(recent)
+        return self._test.is_zero(recent[-1]) or not self._test.is_on_plateau(recent)

@@ -16,6 +16,7 @@ from fastnmf._steps.snpa import snpa
 from fastnmf._steps.svd import leading_svd
 
 _SOFT_FLOOR = 0.01, 0.02  # of a factor's mean
+_ROUNDINGS = 10  # of the first singular value, under which the others are noise
 _JITTER = 0.8, 1.2
 
 
@@ -93,8 +94,7 @@ def singular_parts(X: Data, rank: int, entropy: int) -> Factors:
     """Take the larger one-signed part of each singular pair (Boutsidis and Gallopoulos 2008)."""
     Ut, values, Vt = leading_svd(X, rank, entropy)
     Wt, H = (np.zeros((rank, length), X.dtype) for length in X.shape)
-    # The values come from their squares, so they have half the digits.
-    n_found = int(np.sum(values > np.sqrt(np.finfo(X.dtype).eps) * values[0]))
+    n_found = int(np.sum(values > _ROUNDINGS * X.eps * values[0]))
     for k in range(n_found):
         Wt[k], H[k] = larger_side(Ut[k], Vt[k])
         H[k] *= values[k]

@@ -11,7 +11,7 @@ from fastnmf import _kernels
 from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
 from fastnmf._steps.alternation import Alternation, Iterate, Leap, Rule, Sums
-from fastnmf._steps.losses import FROBENIUS, clear_empty
+from fastnmf._steps.losses import FROBENIUS, clear_empty, has_cancelled
 from fastnmf._steps.momentum import Momentum
 from fastnmf._steps.penalty import Penalty, Terms
 from fastnmf._steps.solver import Solver, Transposed
@@ -53,18 +53,30 @@ class LeastSquares(Alternation):
 
     def has_overshot(self) -> bool:
         """Compare the objective at W, and at the H that its step saw, with the one before."""
-        assert self._sums is not None
         last = self._estimate
-        self._estimate = self._loss_after(self._sums)
-        if self.penalty:
-            self._estimate += self.penalty.value(self.W.value, self.whole_h().origin)
-        return self._estimate > last + self.X.eps * abs(self._estimate)
+        size = self.loss.size(self.X)
+        loss = size + self._loss_less_size()
+        # With missing entries the sums hold filled ones, which change from step to step.
+        if self.X.masked or has_cancelled(self.X, loss, size, digits=2):
+            loss = self.loss.value(self.X, self.W.value, self.whole_h().origin)
+            size = loss
+        penalty = self.penalty.value(self.W.value, self.whole_h().origin) if self.penalty else 0
+        self._estimate = loss + penalty
+        return self._estimate > last + self.X.eps * size
 
-    def _loss_after(self, sums: Sums) -> float:
-        """Return the loss, less a constant."""
-        if self.X.masked:  # The sums hold filled entries, which change from step to step.
-            return self.loss.value(self.X, self.W.value, self.whole_h().origin)
-        return _kernels.quadratic_form(self.W.value, sums.divisor, sums.numerator) / 2
+    def _loss_less_size(self) -> float:
+        assert self._sums is not None
+        return _kernels.quadratic_form(self.W.value, self._sums.divisor, self._sums.numerator) / 2
+
+
+class _Rough(LeastSquares):
+    """It takes only products with X, so it keeps its momentum only while the sums show a gain."""
+
+    def has_overshot(self) -> bool:
+        last = self._estimate
+        self._estimate = self._loss_less_size()
+        is_gain = self._estimate < last - self.X.eps * abs(self._estimate)
+        return self.X.masked or not is_gain
 
 
 class Reviving(LeastSquares):
@@ -100,9 +112,7 @@ def rough_fit(X: Data, start: Factors, steps: int) -> Factors:
     """Return the factors after a fixed number of iterations, which take only products with X."""
     if _is_tall(X):
         return rough_fit(X.T, start[::-1], steps)[::-1]
-    plain = LeastSquares(X, start, CoordinateDescent(), CoordinateDescent())
-    # With missing entries, only the loss could tell when the momentum has gone too far.
-    solver = plain if X.masked else Momentum(plain)
+    solver = Momentum(_Rough(X, start, CoordinateDescent(), CoordinateDescent()))
     for _ in range(steps):
         solver.step()
     return solver.current()

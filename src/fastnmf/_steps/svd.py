@@ -10,6 +10,7 @@ from fastnmf._data.base import Totals
 
 _SPARE_DIRECTIONS = 8  # They speed up the convergence of the last direction that is wanted.
 _ITERATIONS = 5
+_ORDERING_ITERATIONS = 3
 
 
 def leading_svd(X: Data, count: int, seed: int = 0) -> tuple[Array, Array, Array]:
@@ -35,7 +36,9 @@ def _leading_eigenpairs(X: Data, count: int, seed: int) -> tuple[Array, Array]:
     m = X.shape[0]
     size = min(count + _SPARE_DIRECTIONS, m)
     image = np.random.default_rng(seed).standard_normal((size, m)).astype(X.dtype)
-    for _ in range(1 if size == m else _ITERATIONS):
+    # A basis of the whole space needs no more than to be put in order of size. Without that order,
+    # the small values would be lost in the rounding of the first one's square.
+    for _ in range(_ORDERING_ITERATIONS if size == m else _ITERATIONS):
         basis = np.ascontiguousarray(np.linalg.qr(image.T)[0].T)
         (image,) = X.over_columns(partial(_times_gram, basis))
     squares, rotation = np.linalg.eigh(image @ basis.T)
