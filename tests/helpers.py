@@ -1,28 +1,55 @@
+"""What the tests share: the models, small inputs, and comparisons."""
+
+import inspect
 import subprocess
 import sys
 from contextlib import contextmanager
 from functools import partial
+from unittest import mock
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 import fastnmf
 from fastnmf import _kernels
+from fastnmf._models.registry import FUNCTIONS
 
-MODELS = {
-    "nsnmf": fastnmf.nsnmf,
+# A registered model is tested with its defaults. These arguments reach code that those do not.
+VARIANTS = {
     "nsnmf-mu": partial(fastnmf.nsnmf, solver="mu"),
     "nsnmf-per-factor": partial(fastnmf.nsnmf, solver="per-factor"),
-    "nmf-kl": fastnmf.nmf,
-    "nmf-kl-penalised": partial(fastnmf.nmf, l1_w=0.02, l1_h=0.01, l2_h=0.01),
+    "nmf-mu": partial(fastnmf.nmf, solver="mu"),
+    "nmf-penalised": partial(fastnmf.nmf, l1_w=0.02, l1_h=0.01, l2_h=0.01),
     "nmf-frobenius": partial(fastnmf.nmf, loss="frobenius"),
     "nmf-frobenius-penalised": partial(fastnmf.nmf, loss="frobenius", l1_w=0.02, l2_h=0.01),
-    "lnmf": fastnmf.lnmf,
-    "snmf": fastnmf.snmf,
-    "nnsc": fastnmf.nnsc,
-    "nmfsc": partial(fastnmf.nmfsc, sparseness_w=0.4),
-    "minvol": fastnmf.minvol,
-    "sqrt_minvol": fastnmf.sqrt_minvol,
+    "nmfsc-sparse-w": partial(fastnmf.nmfsc, sparseness_w=0.4),
+    "nmfsc-sparse-h": partial(fastnmf.nmfsc, sparseness_h=0.4),
 }
+ALL_MODELS = FUNCTIONS | VARIANTS
+# Those that iterate, and so take the shared keywords.
+MODELS = {
+    name: function
+    for name, function in ALL_MODELS.items()
+    if "options" in inspect.signature(function).parameters
+}
+TO_THE_END = {"max_iter": 2000, "tol": 0, "random_state": 0}
+
+
+def run_briefly(name, X, rank, **options):
+    """Fit any model from a fixed seed, for a few iterations if it iterates."""
+    if name not in MODELS:
+        return ALL_MODELS[name](X, rank)
+    return MODELS[name](X, rank, **{"max_iter": 10, "tol": 0, "random_state": 0} | options)
+
+
+def drafting():
+    """Return a context in which fits of any size begin in float32, if their method allows it."""
+    return mock.patch.multiple("fastnmf._fitting.loop", _LEAST_DRAFTED=0, _DRAFT_COST=0)
+
+
+def spy(owner, name):
+    """Return a context that records the calls of a function or method, and lets them through."""
+    return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
 
 
 @contextmanager
@@ -76,3 +103,15 @@ def assert_sound(fit, shape, rank):
 def assert_identical(a, b):
     assert np.array_equal(a.W, b.W)
     assert np.array_equal(a.H, b.H)
+
+
+def matched_cosines(W, truth):
+    """Return the cosine between each column of `truth` and its own column of W."""
+    cosines = (truth / np.linalg.norm(truth, axis=0)).T @ (W / np.linalg.norm(W, axis=0))
+    return cosines[linear_sum_assignment(-cosines)]
+
+
+def assert_stationary(factor, gradient, scale, tolerance=1e-5):
+    """The gradient is 0 where the factor is positive, and points inward where it is 0."""
+    assert gradient.min() > -tolerance * scale
+    assert abs(gradient * factor).max() < tolerance * scale * factor.max()

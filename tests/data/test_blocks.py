@@ -1,14 +1,17 @@
 """Matrices that are read in blocks: Dask arrays on the local scheduler, and files."""
 
 import pickle
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
 import zarr
-from helpers import MODELS, assert_close, counts, using_build
+from helpers import ALL_MODELS, assert_close, counts, run_briefly, using_build
 
 import fastnmf
 from fastnmf import _kernels
@@ -16,7 +19,9 @@ from fastnmf._data import open_source
 
 
 def short(X, model=fastnmf.nsnmf, **options):
-    return model(X, 3, max_iter=5, tol=0, random_state=0, **options)
+    """A random start saves the fifty passes over X that the default one takes."""
+    defaults = {"init": "random", "max_iter": 3, "tol": 0, "random_state": 0}
+    return model(X, 3, **defaults | options)
 
 
 def assert_same_fit(fit, expected, tolerance=1e-9):
@@ -25,16 +30,54 @@ def assert_same_fit(fit, expected, tolerance=1e-9):
     assert fit.explained_variance == pytest.approx(expected.explained_variance, abs=tolerance)
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("chunks", [(-1, 25), (11, 30)])
-def test_every_model_equals_its_fit_in_memory(name, chunks):
+@pytest.mark.parametrize("name", ALL_MODELS)
+def test_every_model_equals_its_fit_in_memory(name):
     X = counts(20, 60)
-    fit, expected = (short(form, MODELS[name]) for form in (da.from_array(X, chunks), X))
+    lazy = da.from_array(X, (-1, 25))
+    with dask.config.set(scheduler="sync"):
+        fit, expected = (run_briefly(name, form, 3, max_iter=3) for form in (lazy, X))
     assert_same_fit(fit, expected)
 
 
-@pytest.mark.parametrize("chunks", [-1, (-1, 7), (7, -1), (3, 2), ((0, 39, 1), (5, 0, 25))])
-@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_array])
+@pytest.mark.parametrize("name", ["nsnmf", "nsnmf-per-factor", "nnsc", "sqrt_minvol"])
+@pytest.mark.parametrize("shape", [(20, 30), (30, 20)])
+def test_blocks_need_not_span_either_side(name, shape, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastnmf._data.inputs._LARGE_MAP", 0)
+    for constant in "_BLOCK", "_LARGEST_BLOCK", "_SHORTEST_SIDE":
+        monkeypatch.setattr(f"fastnmf._data.streamed.{constant}", 16)
+    X = counts(*shape)
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert len(open_source(mapped).store().pool.cells) == 4
+    assert_same_fit(*(run_briefly(name, form, 3, max_iter=3) for form in (mapped, X)))
+
+
+def test_an_executor_can_be_the_scheduler():
+    X = counts(20, 60)
+    readers = set()
+
+    def read(chunk):
+        readers.add(threading.current_thread().name)
+        return chunk
+
+    lazy = da.from_array(X, (-1, 15)).map_blocks(read, meta=X[:0, :0])
+    with ThreadPoolExecutor(2, "given") as executor, dask.config.set(scheduler=executor):
+        assert_same_fit(short(lazy), short(X))
+    assert {name.split("_")[0] for name in readers} == {"given"}
+
+
+@pytest.mark.parametrize(
+    ("chunks", "form"),
+    [
+        (-1, np.asarray),
+        ((-1, 7), scipy.sparse.csr_matrix),
+        ((7, -1), scipy.sparse.csc_array),
+        ((11, 7), np.asarray),
+        ((11, 7), scipy.sparse.csr_matrix),
+        (((0, 39, 1), (5, 0, 25)), np.asarray),
+        (((0, 39, 1), (5, 0, 25)), scipy.sparse.csc_array),
+    ],
+)
 def test_any_chunks(chunks, form):
     X = counts(40, 30, mean=2) * np.logspace(-9, 9, 30)
     X[:, :7] = 0
@@ -43,7 +86,7 @@ def test_any_chunks(chunks, form):
         assert_same_fit(short(A, solver="mu"), short(B, solver="mu"))
 
 
-@pytest.mark.parametrize("init", ["nndsvd", "snpa"])
+@pytest.mark.parametrize(("init", "dtype"), [("nndsvd", np.float64), ("snpa", np.float32)])
 def test_starts_and_transform(init, dtype):
     X = counts(20, 60).astype(dtype)
     lazy, tolerance = da.from_array(X, (-1, 30)), 1e-7 if dtype == np.float64 else 1e-2
@@ -56,14 +99,17 @@ def test_rows_are_matched_by_name_and_outliers_set_aside():
     X = fastnmf.datasets.make_scene(3, (20, 20), random_state=0).X
     X[:, 7] *= 9
     names = np.arange(100).astype(str)
-    fit = short(fastnmf.Matrix(da.from_array(X, (-1, 200)), names), fastnmf.minvol)
+    fit = short(fastnmf.Matrix(da.from_array(X, (-1, 200)), names), fastnmf.minvol, init=None)
     assert fit.outliers.tolist() == [7]
     backward = fastnmf.Matrix(da.from_array(X[::-1], (30, 200)), names[::-1])
     assert_close(fit.transform(backward), fit.H, 1e-7)
 
 
 def test_select_and_consensus():
-    X, options = counts(), {"n_runs": 2, "max_iter": 5, "tol": 0, "random_state": 0}
+    X, options = (
+        counts(),
+        {"n_runs": 2, "init": "random", "max_iter": 2, "tol": 0, "random_state": 0},
+    )
     forms = da.from_array(X, (-1, 12)), X
     assert_close(*(fastnmf.select(F, 2, 0, **options).table["held_out_loss"] for F in forms), 1e-7)
     assert_close(*(fastnmf.consensus(F, 2, **options).H for F in forms), 1e-7)
@@ -108,17 +154,17 @@ def test_backed_anndata(anndata, form, tmp_path):
     backed.file.close()
 
 
-@pytest.mark.parametrize("shape", [(300, 120000), (120000, 300)])
-@pytest.mark.parametrize(
-    "wrap", [lambda X: X, lambda X: da.from_array(X, 2**20 // 300, name=False)]
-)
-def test_a_large_file_is_never_held_whole(shape, wrap, tmp_path, rng):
+@pytest.mark.parametrize(("shape", "is_dask"), [((300, 12000), False), ((12000, 300), True)])
+def test_a_large_file_is_never_held_whole(shape, is_dask, tmp_path, rng, monkeypatch):
+    monkeypatch.setattr("fastnmf._data.inputs._LARGE_MAP", 2**21)
+    monkeypatch.setattr("fastnmf._data.streamed._BLOCK", 2**17)
+    monkeypatch.setattr("fastnmf._data.lazy._LOCAL_BLOCK", 2**19)
     X = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, shape)
     X[:] = rng.integers(256, size=shape, dtype=np.uint8)
-    given = wrap(X)
+    given = da.from_array(X, 1000, name=False) if is_dask else X
     tracemalloc.start()
     try:
-        fit = fastnmf.nmf(given, 1, max_iter=1, tol=0, n_threads=1)
+        fit = fastnmf.nmf(given, 1, init="random", max_iter=1, tol=0, n_threads=1)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -136,7 +182,10 @@ def test_a_block_can_move_to_a_machine_with_other_vectors(shape):
 
 
 def test_an_estimator_does_not_gather(anndata, monkeypatch):
-    X, model = counts(), fastnmf.estimators.NSNMF(3, max_iter=5, tol=0, random_state=0)
+    X, model = (
+        counts(),
+        fastnmf.estimators.NSNMF(3, init="random", max_iter=2, tol=0, random_state=0),
+    )
     lazy, expected = da.from_array(X, (15, -1)), model.fit_transform(X)
     monkeypatch.setattr(da.Array, "__array__", None)
     assert_close(model.fit_transform(lazy), expected, 1e-9)

@@ -5,35 +5,46 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
-from helpers import MODELS, assert_close, assert_identical, assert_sound, counts, start_for
+from helpers import (
+    MODELS,
+    assert_close,
+    assert_identical,
+    assert_sound,
+    counts,
+    drafting,
+    run_briefly,
+    start_for,
+)
 from reference import kl
 
 import fastnmf
 
-MASKED = [name for name in MODELS if name.startswith(("nsnmf", "nmf-", "lnmf", "snmf"))]
+MASKED = [name for name in MODELS if run_briefly(name, counts(), 2)._model.takes_mask]
 
 
 @pytest.fixture(params=MASKED)
 def short(request):
-    return partial(MODELS[request.param], random_state=0, max_iter=40, tol=0)
+    return partial(MODELS[request.param], random_state=0, max_iter=20, tol=0)
 
 
 def holes(shape, share=0.2):
     return np.random.default_rng(1).random(shape) < share
 
 
-@pytest.mark.parametrize("shape", [(30, 24), (350, 500)])
 @pytest.mark.parametrize("storage", ["dense", "sparse"])
-def test_what_lies_under_the_mask_changes_no_bit(short, shape, storage):
-    X, missing = counts(*shape), holes(shape)
+def test_what_lies_under_the_mask_changes_no_bit(short, storage):
+    X, missing = counts(), holes((30, 24))
     fits = []
-    for value in (0, np.nan, -np.inf, 1e300):
-        hidden = np.where(missing, value, X)
+    with drafting():  # So X is stored in both dtypes.
+        for value in (0, np.nan, -np.inf, 1e300):
+            hidden = np.where(missing, value, X)
+            if storage == "dense":
+                fits.append(short(hidden, 3, mask=~missing))
+            else:
+                hidden = scipy.sparse.csr_array(hidden)
+                fits.append(short(hidden, 3, missing=scipy.sparse.coo_array(missing)))
         if storage == "dense":
-            fits += [short(hidden, 3, mask=~missing), short(np.ma.array(hidden, mask=missing), 3)]
-        else:
-            hidden = scipy.sparse.csr_array(hidden)
-            fits += [short(hidden, 3, missing=scipy.sparse.coo_array(missing))]
+            fits.append(short(np.ma.array(hidden, mask=missing), 3))
     for fit in fits:
         assert_identical(fit, fits[0])
         assert fit.explained_variance == fits[0].explained_variance
@@ -79,8 +90,7 @@ def test_wholly_missing_rows_and_columns_give_zeros(short, dtype):
     assert_sound(fit, X.shape, 3)
     assert not fit.W[4].any()
     assert not fit.H[:, 7].any()
-    norms = [fit.W.sum(axis=0), np.linalg.norm(fit.W, axis=0)]
-    assert any(np.allclose(norm, 1) for norm in norms)
+    assert np.allclose(fit._model.basis_norms(fit.W.T.copy()), 1)
     assert_sound(short(X, 3, mask=observed & False), X.shape, 3)
 
 

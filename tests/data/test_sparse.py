@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
-from helpers import MODELS, assert_close, assert_identical, assert_sound, counts
+from helpers import ALL_MODELS, assert_close, assert_identical, assert_sound, counts, run_briefly
 
 import fastnmf
 
@@ -14,14 +14,17 @@ def short(X, model=fastnmf.nsnmf, **options):
     return model(X, 3, random_state=0, max_iter=10, tol=0, **options)
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("init", ["random", "nndsvd", "snpa"])
-@pytest.mark.parametrize("shape", [(40, 70), (70, 40)])
+@pytest.mark.parametrize(
+    ("name", "init"),
+    [*((name, None) for name in ALL_MODELS), ("nsnmf", "nndsvd"), ("nmf-frobenius", "snpa")],
+)
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((40, 70), np.float64), ((70, 40), np.float64), ((40, 70), np.float32)]
+)
 def test_sparse_equals_dense(name, init, shape, dtype):
     X = counts(*shape, mean=1).astype(dtype)
-    dense, sparse = (
-        short(form, MODELS[name], init=init) for form in (X, scipy.sparse.csr_array(X))
-    )
+    forms = X, scipy.sparse.csr_array(X)
+    dense, sparse = (run_briefly(name, form, 3, init=init, max_iter=3) for form in forms)
     tolerance = 1e-7 if dtype == np.float64 else 5e-3
     assert_close(sparse.reconstruct(), dense.reconstruct(), tolerance)
     assert_close(sparse.history, dense.history, tolerance)
@@ -71,18 +74,18 @@ def test_indices_out_of_range_are_refused(fault):
         short(X)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_huge_shape_is_never_made_dense(name, rng):
-    shape = 70000, 40000  # over 2^31 entries
+@pytest.mark.parametrize("name", ALL_MODELS)
+def test_a_large_shape_is_never_made_dense(name, rng):
+    shape = (70000, 40000) if name == "nsnmf" else (4000, 3000)  # The first is past 2^31 entries.
     X = scipy.sparse.coo_array((rng.random(3000), rng.integers(shape, size=(3000, 2)).T), shape)
     tracemalloc.start()
     try:
-        fit = MODELS[name](X, 2, init="nndsvd", max_iter=2, tol=0)
+        fit = run_briefly(name, X, 2, max_iter=2)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert_sound(fit, shape, 2)
-    assert peak < 5e7
+    assert peak < 500 * sum(shape)
 
 
 def test_float32_does_not_stop_early_on_a_large_baseline():

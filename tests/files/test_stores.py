@@ -37,6 +37,20 @@ def test_a_packed_store_is_decoded(tmp_path, encoding, zarr_format):
 
 
 @pytest.mark.parametrize("zarr_format", [2, 3])
+def test_a_packed_array_is_decoded_when_it_is_passed_as_x(tmp_path, zarr_format, rng):
+    X = 50 + rng.integers(99, size=(6, 5)) / 4
+    encoding = {"dtype": "uint16", "scale_factor": 0.25, "add_offset": 50.0, "_FillValue": 65535}
+    stored = zarr.open(write(tmp_path / "m.zarr", X, encoding, zarr_format))["v"]
+    options = {"init": "random", "max_iter": 2, "tol": 0, "random_state": 0}
+    fit, expected = (fastnmf.nmf(form, 2, **options) for form in (stored, X))
+    assert_allclose(fit.reconstruct(), expected.reconstruct(), rtol=1e-9)
+    X[1, 2] = np.nan
+    stored = zarr.open(write(tmp_path / "filled.zarr", X, encoding, zarr_format))["v"]
+    with pytest.raises(ValueError, match=r"X\[1, 2\] is NaN"):
+        fastnmf.nmf(stored, 2)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
 def test_zeros_are_no_fill(tmp_path, zarr_format):
     X = np.array([[0, 1, 4], [7, 0, 2]], np.uint16)
     zarr.save_array(tmp_path / "plain.zarr", X, zarr_format=zarr_format)

@@ -96,7 +96,8 @@ def test_sparse_rows_of_very_different_lengths(dtype, rng):
 @pytest.mark.parametrize("solver", ["mu", "accelerated"])
 def test_working_in_blocks_of_columns_changes_only_rounding(solver, monkeypatch, rng):
     X, observed = matrix(rng, (20, 9001), float), rng.random((20, 9001)) < 0.9
-    fit = partial(nsnmf, X, 3, solver=solver, mask=observed, max_iter=9, tol=0, random_state=0)
+    options = {"init": "random", "max_iter": 9, "tol": 0, "random_state": 0}
+    fit = partial(nsnmf, X, 3, solver=solver, mask=observed, **options)
     whole = fit()
     monkeypatch.setattr("fastnmf._data.dense._BLOCK_BYTES", 20 * 8 * 2048)
     assert_close(fit().H, whole.H, 1e-12)

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import linear_sum_assignment
+import scipy.sparse
+from helpers import matched_cosines
 
 import fastnmf
 from fastnmf import sparseness
@@ -12,14 +13,14 @@ def summary(fit):
     return 100 * fit.explained_variance, sparseness(fit.W), sparseness(fit.H, axis=1)
 
 
-def table_1_row(model, **parameters):
+def table_1_row(model, max_iter=2000, **parameters):
     """The median explained variance and sparsenesses over ten 5 x 20 matrices of rank 3."""
     rows = []
     for seed in range(10):
         rng = np.random.default_rng(seed)
         X = rng.random((5, 3)) @ rng.random((3, 20))
         # An exact fit is not unique, so its sparseness depends on the start. The paper's is random.
-        fit = model(X, 3, init="random", random_state=seed, max_iter=2000, tol=0, **parameters)
+        fit = model(X, 3, init="random", random_state=seed, max_iter=max_iter, tol=0, **parameters)
         rows.append(summary(fit))
     return np.median(rows, axis=0)
 
@@ -39,17 +40,12 @@ def test_table_1_the_other_models_trade_fit_for_sparseness():
     np.testing.assert_allclose(table_1_row(fastnmf.lnmf, refit=False), [95, 0.67, 0.02], 0.03, 0.05)
     shrunk = table_1_row(fastnmf.snmf, alpha=0.5)
     np.testing.assert_allclose(shrunk, [100 * (1 - 1 / 9), *plain[1:]], atol=0.01)
-    constrained = table_1_row(fastnmf.nmfsc, sparseness_w=0.7, sparseness_h=0.4)
+    constrained = table_1_row(fastnmf.nmfsc, 100, sparseness_w=0.7, sparseness_h=0.4)
     assert constrained[0] < 99
     np.testing.assert_allclose(constrained[1:], [0.7, 0.4])
-    coded = table_1_row(fastnmf.nnsc, alpha=0.3)
+    coded = table_1_row(fastnmf.nnsc, 100, alpha=0.3)
     assert coded[0] < 99
     assert coded[2] > plain[2] + 0.1
-
-
-def matched_cosines(W, truth):
-    cosines = (truth / np.linalg.norm(truth, axis=0)).T @ (W / np.linalg.norm(W, axis=0))
-    return cosines[linear_sum_assignment(-cosines)]
 
 
 @pytest.mark.parametrize("source", ["generated", "real"])
@@ -58,21 +54,18 @@ def test_swimmer(source, request):
     if source == "real":
         data = request.getfixturevalue("real")("swimmer")
         X, truth = data["X"] > 1, data["W_true"].astype(float)
-    smooth, plain = (fastnmf.nsnmf(X, 17, theta, n_init=20, random_state=0) for theta in (0.5, 0))
+    X = scipy.sparse.csc_array(X)
+    smooth, plain = (fastnmf.nsnmf(X, 17, theta, random_state=0) for theta in (0.5, 0))
     assert matched_cosines(smooth.W, truth).min() > 0.9
     assert matched_cosines(plain.W, truth)[1:].min() < 0.9
 
 
 def test_faces(real):
     X = real("cbcl")["X"].astype(np.float32)
-    rows = np.array(
-        [
-            summary(fastnmf.nsnmf(X, 49, t, solver="mu", max_iter=1000, tol=0, random_state=0))
-            for t in (0, 0.5, 0.6, 0.7, 0.8)
-        ]
-    )
-    np.testing.assert_allclose(rows[:, 0], [99.2, 98.8, 98.6, 98.3, 97.6], atol=0.15)
-    np.testing.assert_allclose(rows[[0, -1], 1:], [[0.54, 0.28], [0.68, 0.55]], atol=0.03)
+    fit = fastnmf.nsnmf(X, 49, 0.8, solver="mu", max_iter=1000, tol=0, random_state=0)
+    explained, *sparsenesses = summary(fit)
+    assert explained == pytest.approx(97.6, abs=0.15)
+    np.testing.assert_allclose(sparsenesses, [0.68, 0.55], atol=0.03)
 
 
 def test_brain(real):

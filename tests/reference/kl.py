@@ -32,6 +32,13 @@ def mu(X, W, H, theta, observed=True):
     return update_w(X, W, S @ H, observed), H
 
 
+def lee_seung(X, W, H):
+    """One iteration of R's "brunet", which normalises nothing."""
+    H = H * (W.T @ (X / (W @ H))) / W.sum(axis=0)[:, None]
+    W = W * ((X / (W @ H)) @ H.T) / H.sum(axis=1)
+    return W, H
+
+
 def per_factor(X, W, H, theta, observed=True):
     S, W, H = smoothing(len(H), theta), W.copy(), H.copy()
     for a in range(len(H)):
