@@ -18,8 +18,8 @@ from fastnmf._steps.least_squares_encoding import nonnegative_solution
 
 # No new trial begins once some iterations have brought no gain. A small problem can afford more:
 # it may spend this much of m n rank, within these counts.
-_IDLE_WORK = 1e8
-_FEWEST_IDLE, _MOST_IDLE = 60, 300
+_IDLE_WORK = 2e8
+_FEWEST_IDLE, _MOST_IDLE = 60, 400
 _LEAST_GAIN = 1e-3  # of the objective. A smaller gain is kept, but is no reason to try again.
 _HOPE = 10  # A trial ends if it would need more windows than this, at its pace, to draw level.
 _WORST_COLUMNS = 32  # enough to share a pattern, and few enough to be held dense
