@@ -10,13 +10,14 @@ from fastnmf._fitting.loop import ConvergenceWarning
 from fastnmf._kernels.config import __version__, show_config
 from fastnmf._models.lnmf import lnmf
 from fastnmf._models.load import load
-from fastnmf._models.minvol import minvol, sqrt_minvol
+from fastnmf._models.minvol import minvol
 from fastnmf._models.nmf import nmf
 from fastnmf._models.nmfsc import nmfsc
 from fastnmf._models.nnsc import nnsc
 from fastnmf._models.nsnmf import nsnmf
 from fastnmf._models.snmf import snmf
 from fastnmf._models.snpa import snpa
+from fastnmf._models.sqrt_minvol import sqrt_minvol
 from fastnmf._results.factorization import Bicluster
 from fastnmf._results.fit import Fit
 from fastnmf._steps.simplex import project_simplex

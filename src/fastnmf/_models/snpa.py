@@ -11,7 +11,7 @@ from fastnmf._base.typing import Factors
 from fastnmf._data import Data, open_source
 from fastnmf._fitting.problem import Outcome, Problem
 from fastnmf._kernels.threads import use_threads
-from fastnmf._models.minvol import Constraint, Mixture
+from fastnmf._models.mixture import Constraint, Mixture
 from fastnmf._models.registry import register
 from fastnmf._results.fit import Fit
 from fastnmf._steps import snpa as solver
@@ -36,7 +36,7 @@ def snpa(
 
     It takes the column that is fitted worst, refits all columns exactly, and repeats. That is
     exact where every component has a pure column. Once nothing is left to fit, it takes the
-    largest columns that remain.
+    largest columns that remain. Empty columns and those of a fill value are never taken.
 
     Parameters
     ----------
@@ -59,7 +59,8 @@ def snpa(
     source = open_source(X)
     model.check_mask(source.masked)
     with use_threads(n_threads), closing(source.store()) as data:
-        corners = solver.snpa(data, rank, constraint)
+        problem = Problem(model, source, rank, data)
+        corners = solver.snpa(problem.X, rank, constraint)
         outcome = Outcome(
             factors=(corners.Wt, corners.H),
             loss=corners.history[-1] / 2,
@@ -69,4 +70,4 @@ def snpa(
             settled=np.ones(rank, bool),
             indices=corners.indices,
         )
-        return Problem(model, source, rank, data).result(outcome, keeps_order=True)
+        return problem.result(outcome, keeps_order=True)

@@ -12,6 +12,13 @@ from fastnmf._steps.losses import has_cancelled
 
 type Veto = Callable[[int, Array], Array]
 
+_TIE = 2e-6  # Squared residuals that differ by this share count as equal, as in the paper.
+_LEAST_ERROR = 1e-22  # of the largest squared length. The solves leave errors of this size.
+# Each of these scores is under the one before, and under any error.
+_TAKEN = -1
+_EMPTY = -2
+_VETOED = -3
+
 
 class Corners(NamedTuple):
     """The columns taken, and the fit to them. All are in float64."""
@@ -30,29 +37,39 @@ def snpa(X: Data, rank: int, constraint: str = "sum<=1", veto: Veto | None = Non
     ``veto(step, errors)`` marks columns to pass over.
     """
     m, n = X.shape
-    indices, Wt = np.zeros(rank, np.int64), np.zeros((rank, m))
-    H, P = np.zeros((rank, n)), np.empty((rank, n))
-    norms = X.column_squares
-    errors, history = norms.copy(), [float(norms.sum())]
-    rounding = max(100 * X.loss_precision, 1e-22) * norms.max()
+    indices = np.zeros(rank, np.int64)
+    Wt = np.zeros((rank, m))
+    H = np.zeros((rank, n))
+    P = np.empty((rank, n))
+    squares = X.column_squares
+    errors = squares
+    history = [float(errors.sum())]
+    rounding = max(100 * X.loss_precision, _LEAST_ERROR) * squares.max()
+    empty = np.flatnonzero((squares == 0) & (X.column_sums == 0))  # Squares alone may underflow.
     for k in range(rank):
-        score = np.where(errors > rounding, errors, 0)
-        if veto:
-            score[veto(k, score)] = -0.5
-        score[indices[:k]] = -1
-        tied = np.flatnonzero(score >= min(score.max() * (1 - 2e-6), score.max()))
-        indices[k] = tied[norms[tied].argmax()]
+        scores = np.where(errors > rounding, errors, 0)
+        is_vetoed = veto(k, scores) if veto else np.zeros(n, bool)
+        scores[indices[:k]] = _TAKEN
+        scores[empty] = _EMPTY
+        scores[is_vetoed] = _VETOED
+        best = scores.max()
+        tied = np.flatnonzero(scores >= best - _TIE * abs(best))
+        indices[k] = tied[squares[tied].argmax()]
         column = X.columns(indices[k : k + 1])
-        Wt[k], P[k] = column[0], X.product(column)[0]
-        errors = _refit(X, Wt[: k + 1], H[: k + 1], P[: k + 1], constraint)
+        Wt[k] = column[0]
+        P[k] = X.product(column)[0]
+        errors = refit(X, Wt[: k + 1], H[: k + 1], P[: k + 1], constraint)
         history.append(float(errors.sum()))
     return Corners(indices, Wt, H, errors, history)
 
 
-def _refit(X: Data, Wt: Array, H: Array, P: Array, constraint: str) -> Array:
-    """Solve H, given P = W'X, and return each column's squared error."""
-    G, errors = _kernels.gram(Wt), X.column_squares.copy()
+def refit(X: Data, Wt: Array, H: Array, P: Array, constraint: str) -> Array:
+    """Solve H in place, given P = W'X, and return each column's squared error."""
+    G = _kernels.gram(Wt)
+    errors = X.column_squares.copy()
     _kernels.solve(H, G, P, constraint)
+    if constraint == "sum=1":  # An empty column is no mixture.
+        H[:, errors == 0] = 0
     _kernels.quadratic_form(H, G, P, add_to=errors)
     if has_cancelled(X, errors.max(), X.column_squares.max()):
         return X.column_losses("squared", np.asarray(Wt, X.dtype), np.asarray(H, X.dtype))

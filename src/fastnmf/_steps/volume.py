@@ -1,7 +1,7 @@
-"""The iteration of both minimum-volume models: a function of |X - W H|^2, plus lam V(W).
+"""The iteration of both minimum-volume models: a function of |X - W H|^2, plus a penalty on W.
 
-V(W) = logdet(W'W + delta I). H is solved exactly, so the objective is a function of W alone, which
-takes exact majorisation steps. Everything but X's products is in float64.
+H is solved exactly, so the objective is a function of W alone, which takes exact majorisation
+steps. Everything but X's products is in float64.
 """
 
 import math
@@ -18,6 +18,7 @@ from fastnmf._steps.alternation import Alternation, Iterate, Leap, Rule, Sums
 from fastnmf._steps.least_squares import worst_columns
 from fastnmf._steps.losses import SquaredError, has_cancelled
 from fastnmf._steps.solver import Score
+from fastnmf._steps.volume_penalty import VolumePenalty
 
 _FLOAT64_ROUNDING = 4e-16
 _SMALLEST_MOVE = 45  # roundings of W, under which a step is no step
@@ -25,14 +26,6 @@ _MOST_STALLS = 30  # steps in a row whose gain is hidden by rounding
 _STAGE_TOLERANCE = 1e-2
 _STAGE_FALL = 100  # of eps, from one stage to the next
 _NEGLIGIBLE_EPS = 1e-3  # of |R|^2
-
-
-def volume(Wt: Array, delta: float) -> tuple[float, Array]:
-    """Return V(W) and Q = (W'W + delta I)^-1."""
-    vectors = np.linalg.eigh(_kernels.gram(Wt))[1]
-    # W'W rounds its small eigenvalues, and that noise would hide a step's gain. So use W itself.
-    values = np.square(vectors.T @ Wt).sum(axis=1) + delta
-    return float(np.log(values).sum()), vectors / values @ vectors.T
 
 
 class _Float64Error(SquaredError):
@@ -50,7 +43,10 @@ FLOAT64_ERROR = _Float64Error()
 
 @dataclass
 class Exact(Rule):
-    """Each column minimises h'Gh / 2 - p'h over h >= 0, under the constraint on its sum."""
+    """Each column minimises h'Gh / 2 - p'h over h >= 0, under the constraint on its sum.
+
+    Where the sums are 1, a column that begins at 0 stays there: an empty column is no mixture.
+    """
 
     constraint: str | None
 
@@ -62,14 +58,26 @@ class Exact(Rule):
         return factor.value
 
     def step(self, factor: Iterate, sums: Sums, leap: Leap) -> None:
-        _kernels.solve(factor.value, sums.divisor, sums.numerator, self.constraint)
-        if self.constraint == "sum=1":  # An empty column is no mixture.
-            factor.value[:, ~sums.numerator.any(axis=0)] = 0
+        H = factor.value
+        if self.constraint != "sum=1":
+            _kernels.solve(H, sums.divisor, sums.numerator, self.constraint)
+            return
+        empty = np.flatnonzero(~H.any(axis=0))
+        _kernels.solve(H, sums.divisor, sums.numerator, self.constraint)
+        H[:, empty] = 0
+
+
+def _first_guess(X: Data, rank: int, constraint: str) -> Array:
+    """Return abundances from which to solve for the best ones."""
+    H = np.zeros((rank, X.shape[1]))
+    if constraint == "sum=1":
+        H[:] = (X.column_sums != 0) / rank
+    return H
 
 
 def encode(X: Data, Wt: Array, constraint: str) -> Array:
     """Return the best abundances for each column."""
-    H = np.zeros((len(Wt), X.shape[1]))
+    H = _first_guess(X, len(Wt), constraint)
     X.over_columns(partial(_encode_block, Exact(constraint), np.asarray(Wt, np.float64)), H)
     return np.asarray(H, X.dtype)
 
@@ -85,18 +93,19 @@ def _norm(A: Array) -> float:
 
 
 class MinVol(Alternation):
-    """|R|^2 + lam V(W). W moves first, so that each iteration ends on the exact H for its W."""
+    """|R|^2 + penalty. W moves first, so that each iteration ends on the exact H for its W."""
 
     window = 1
 
-    def __init__(self, X: Data, start: Factors, lam: float, delta: float, constraint: str) -> None:
+    def __init__(self, X: Data, start: Factors, penalty: VolumePenalty, constraint: str) -> None:
         Wt, H = start
         is_dead = ~Wt.any(axis=1)
         if is_dead.any():  # No step would move a corner off the origin.
             Wt[is_dead] = X.columns(worst_columns(X, Wt, H, int(is_dead.sum())))
-        super().__init__(X, start, FLOAT64_ERROR, Exact(constraint), Exact(None))
-        self.lam = lam
-        self.delta = delta
+        if constraint == "sum=1":
+            H = _first_guess(X, len(Wt), constraint)
+        super().__init__(X, (Wt, H), FLOAT64_ERROR, Exact(constraint), Exact(None))
+        self._volume_penalty = penalty
         self._eps = float(np.finfo(X.dtype).eps)
         self._unextrapolated = self.W.value.copy()
         self._is_ahead = False  # whether W lies beyond that point
@@ -108,16 +117,16 @@ class MinVol(Alternation):
 
     def objective(self) -> float:
         """Return the model's objective at the current point."""
-        return self.error + self.lam * self.volume
+        return self.error + self.bound.value
 
     def descended(self) -> tuple[float, float]:
         """Return the function that steps descend now, and its rounding error."""
-        rounding = self.error_rounding + _FLOAT64_ROUNDING * abs(self.lam * self.volume)
+        rounding = self.error_rounding + _FLOAT64_ROUNDING * abs(self.bound.value)
         return self.objective(), rounding
 
     def weight(self) -> float:
-        """Return the mu for which |R|^2 + mu V(W) majorises that function."""
-        return self.lam
+        """Return the mu for which |R|^2 + mu penalty majorises that function."""
+        return 1
 
     def step(self, leap: Leap = Leap()) -> None:  # noqa: B008
         before, rounding = self.descended()
@@ -131,14 +140,14 @@ class MinVol(Alternation):
         self._gains = self._gains[1], gain
 
     def step_w(self, sums: Sums, leap: Leap) -> None:
-        """Each row of W minimises w A w' - 2 c w', with A = HH' + mu Q and c its row of X H'."""
+        """Each row of W minimises w A w' - 2 c w', where the penalty adds to HH' and to X H'."""
         Wt = self.W.value
         origin = Wt.copy()
         mu = self.weight()
-        A = sums.divisor + mu * self._Q
-        self.w_rule.step(self.W, Sums(sums.numerator, A, None), leap)
+        A = sums.divisor + mu * self.bound.A
+        self.w_rule.step(self.W, Sums(sums.numerator + mu * self.bound.Ct, A, None), leap)
         descent = A @ (Wt - origin)
-        push = mu * _norm(self._Q @ origin)
+        push = mu * self.bound.push
         self._gradient = _norm(descent) / push if push else math.inf
         if _norm(Wt - origin) <= _SMALLEST_MOVE * self._eps * _norm(origin):
             self._gradient = 0
@@ -164,7 +173,7 @@ class MinVol(Alternation):
 
     def is_stationary(self, tol: float) -> bool | None:
         """Say whether the two terms' gradients cancel to `tol`, or rounding hides any progress."""
-        if not self.lam:  # There is only one term.
+        if not self._volume_penalty.lam:  # There is no volume to measure the gradient by.
             value, rounding = self.descended()
             return max(self._gains) <= tol**2 * value + rounding
         return self._gradient <= tol or self._stalls >= _MOST_STALLS
@@ -180,33 +189,33 @@ class MinVol(Alternation):
             self.error = 2 * super().check()
             precision = self.X.loss_precision
         self.error_rounding = precision * size + self._eps * math.sqrt(self.error * size)
-        self.volume, self._Q = volume(Wt, self.delta)
+        self.bound = self._volume_penalty.at(Wt)
 
 
 class SquareRoot(MinVol):
-    """sqrt(|R|^2 + eps) + lam V(W), reached through stages of falling eps.
+    """sqrt(|R|^2 + eps) + penalty, reached through stages of falling eps.
 
     A small eps from the start would freeze W: where X is fitted closely, mu is near 0.
     """
 
     def __init__(
-        self, X: Data, start: Factors, lam: float, delta: float, constraint: str, eps: float
+        self, X: Data, start: Factors, penalty: VolumePenalty, constraint: str, eps: float
     ) -> None:
-        super().__init__(X, start, lam, delta, constraint)
+        super().__init__(X, start, penalty, constraint)
         self.final_eps = eps
         self.stage_eps = max(self.error, eps)
         self._best_objective = math.inf
 
     def objective(self) -> float:
-        return math.sqrt(self.error + self.final_eps) + self.lam * self.volume
+        return math.sqrt(self.error + self.final_eps) + self.bound.value
 
     def descended(self) -> tuple[float, float]:
         root = math.sqrt(self.error + self.stage_eps)
-        penalty = self.lam * self.volume
+        penalty = self.bound.value
         return root + penalty, self.error_rounding / (root or 1) + _FLOAT64_ROUNDING * abs(penalty)
 
     def weight(self) -> float:
-        return 2 * self.lam * math.sqrt(self.error + self.stage_eps)
+        return 2 * math.sqrt(self.error + self.stage_eps)
 
     def step(self, leap: Leap = Leap()) -> None:  # noqa: B008
         if self.stage_eps > self.final_eps and super().is_stationary(_STAGE_TOLERANCE):
