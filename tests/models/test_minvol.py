@@ -121,6 +121,13 @@ def test_without_pure_pixels_the_corners_leave_the_start(shade, rng, storage, dt
     assert spectral_angles(fastnmf.sqrt_minvol(storage(X.astype(dtype)), 5).W, W).mean() < 1
 
 
+def test_noise_does_not_hide_the_shade_of_a_real_scene(real, rng):
+    X = noisy(real("samson")["X"].astype(float), 20, rng)
+    fit = fastnmf.sqrt_minvol(X, 3)
+    assert fit.params["noise"] > 0
+    assert spectral_angles(fit.W, real("samson")["W_true"]).mean() < 3.3
+
+
 @pytest.mark.parametrize("shape", [(100, 2000), (100, 60)])
 def test_white_noise_is_measured(shape, rng, dtype):
     X = spectra(4) @ rng.dirichlet(4 * [0.3], shape[1]).T + 0.1 + rng.normal(0, 0.02, shape)

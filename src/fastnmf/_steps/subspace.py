@@ -70,21 +70,17 @@ class Subspace:
         return float(self._variations.sum())
 
     def noise(self) -> float:
-        """Return the standard deviation of the rest if that is like white noise, and else 0."""
+        """Return the standard deviation of the rest if that is like noise, and else 0."""
         n_spare = min(self.shape) - self.rank
-        if n_spare < _FEWEST_SPARE or self.rest <= _LEAST_REST * self._eps * self.size:
-            return 0
-        if self.rest < min(_NOISE_DIRECTIONS, n_spare / 2) * self.strongest_rest:
-            return 0
-        m, n = self.shape
-        mean_variance = self.rest / ((m - self.rank) * (n - self.rank))
+        is_spread = self.rest >= min(_NOISE_DIRECTIONS, n_spare / 2) * self.strongest_rest
         # Noise that is not quite white counts as white noise with the same strongest direction.
         variance = self.strongest_rest / self._norm_of_noise**2
-        return math.sqrt(variance) if variance < _MOST_COLOUR * mean_variance else 0
+        return math.sqrt(variance) if is_spread and variance < _MOST_COLOUR * self._variance else 0
 
     def is_flat(self, noise: float) -> bool:
-        """Say whether the columns lie, up to noise, in a plane, as they do if H sums to 1."""
-        return bool(self._variations[-1] < _NOISE_SPREAD * (noise * self._norm_of_noise) ** 2)
+        """Say whether the columns lie in a plane, as they do if H sums to 1, up to white noise."""
+        variance = self._variance or noise**2
+        return bool(self._variations[-1] < _NOISE_SPREAD * variance * self._norm_of_noise**2)
 
     def purest(self, constraint: str, *, is_flat: bool) -> Simplex:
         """Return the better of two sets of corners.
@@ -93,14 +89,26 @@ class Subspace:
         finds that, but is misled by shade, and cannot find more corners than there are dimensions.
         """
         Y = _Coordinates.of(self._Y[: self.rank])
-        corners = snpa(Y, self.rank, constraint)
-        from_origin = corners.Wt, corners.history[-1]
         Wt = np.ascontiguousarray(self._corners_from_mean()[:, : self.rank])
-        from_mean = Wt, float(refit(Y, Wt, corners.H, Y.product(Wt), constraint).sum())
+        H = np.zeros((self.rank, self.shape[1]))
+        error = float(refit(Y, Wt, H, Y.product(Wt), constraint).sum())
         allowance = _MISSED_CORNER if is_flat else 1
-        is_missed = self.rest + from_mean[1] >= allowance * (self.rest + from_origin[1])
-        Wt, error = from_origin if is_missed else from_mean
+        error_to_beat = (self.rest + error) / allowance - self.rest
+        if error_to_beat >= 0:
+            corners = snpa(Y, self.rank, constraint)
+            if corners.history[-1] <= error_to_beat:
+                Wt = corners.Wt
+                error = corners.history[-1]
         return Simplex(np.maximum(Wt @ self._basis[: self.rank], 0), error)
+
+    @property
+    def _variance(self) -> float:
+        """The variance of an entry of the rest, or 0 if there is too little of it to measure."""
+        m, n = self.shape
+        has_spare = min(m, n) - self.rank >= _FEWEST_SPARE
+        if not has_spare or self.rest <= _LEAST_REST * self._eps * self.size:
+            return 0
+        return self.rest / ((m - self.rank) * (n - self.rank))
 
     @property
     def _norm_of_noise(self) -> float:
