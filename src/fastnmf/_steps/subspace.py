@@ -108,7 +108,7 @@ class Subspace:
         has_spare = min(m, n) - self.rank >= _FEWEST_SPARE
         if not has_spare or self.rest <= _LEAST_REST * self._eps * self.size:
             return 0
-        return self.rest / ((m - self.rank) * (n - self.rank))
+        return float(self.rest / ((m - self.rank) * (n - self.rank)))
 
     @property
     def _norm_of_noise(self) -> float:
