@@ -9,10 +9,10 @@ from fastnmf._base.typing import Array, DType, Factors
 
 type Carrier = Literal["W", "H"]
 
-# A given start is used as it is within these factors of the right scale. Past them it could
-# overflow, and only its direction is kept.
-_WIDEST_BARE = 1e6
-_WIDEST_CARRIER = 1e9
+# A given start could overflow if it were far from the scale of X. Past this factor, a component's
+# scale is moved into the carrier.
+_WIDEST_UNITLESS = 1e6
+_WIDEST_PRODUCT = 1e9  # Past this one, only the direction of the whole start is kept.
 
 
 def exact_unit(largest: float, dtype: DType) -> float:
@@ -64,17 +64,16 @@ class Units(NamedTuple):
 
     def start_inward(self, Wt: Array, H: Array, dtype: DType) -> Factors:
         """Convert a start from the caller's units. Both factors, in float64, are overwritten."""
-        bare, carrier = (Wt, H) if self.carrier == "H" else (H, Wt)
-        bare_peak = float(bare.max())
-        carrier_peak = float(carrier.max())
-        is_extreme = bare_peak > 0 and not 1 / _WIDEST_BARE < bare_peak < _WIDEST_BARE
-        shift = bare_peak if is_extreme else 1.0
-        bare /= shift
-        if carrier_peak > 0:
-            inner_peak = self.inward(carrier_peak)
-            carrier /= carrier_peak
-            if 1 / _WIDEST_CARRIER < inner_peak * bare_peak < _WIDEST_CARRIER:
-                carrier *= inner_peak * shift
+        unitless, carrier = (Wt, H) if self.carrier == "H" else (H, Wt)
+        peaks = unitless.max(axis=1)
+        is_extreme = (peaks > _WIDEST_UNITLESS) | (peaks < 1 / _WIDEST_UNITLESS)
+        for k in np.flatnonzero(is_extreme & (peaks > 0)):
+            unitless[k] /= peaks[k]
+            carrier[k] *= peaks[k]
+            peaks[k] = 1
+        largest = float(peaks @ carrier.max(axis=1))  # about the largest entry of the product
+        is_near = 1 / _WIDEST_PRODUCT < self.inward(largest) < _WIDEST_PRODUCT
+        carrier /= self.unit if is_near else carrier.max() or 1
         return Wt.astype(dtype, copy=False), H.astype(dtype, copy=False)
 
     def adopt(self, factors: Factors, other: Units, dtype: DType) -> Factors:

@@ -39,8 +39,8 @@ class Descent:
         return np.ones(self.problem.rank, bool) if self._is_stationary else self.turning.settled
 
     @property
-    def is_exact(self) -> bool:
-        """Whether it has converged to an objective of 0, or on its way there."""
+    def is_heading_to_zero(self) -> bool:
+        """Whether its objective is 0, or converged only because it is so near 0."""
         return self._test.is_zero(self.objective) or not self._test.is_still(self._bests[-3:])
 
     def advance(self, steps: int) -> None:
@@ -55,20 +55,23 @@ class Descent:
         if self.turning.count(steps):
             self.turning.compare(self.solver.current()[0])
         if self._tol > 0 and steps == self.solver.window:
-            self.converged = self._has_converged()
+            self._judge()
 
-    def _has_converged(self) -> bool:
-        """Judge the last two windows."""
+    def _judge(self) -> None:
+        """Bring `converged` up to date, from the last two windows."""
         is_stationary = self.solver.is_stationary(self._tol)
         if is_stationary is not None:
-            self._is_stationary = is_stationary
-            return is_stationary
-        if self.converged:  # Momentum may sway from here on. Only new progress counts.
-            return self._test.is_negligible(self._bests[-3:])
-        recent = self.objectives[-3:]
-        if len(recent) < 3 or not self._test.is_negligible(recent):
-            return False
-        if self._patience and not (self._test.is_still(recent) or self._test.is_zero(recent[-1])):
+            self.converged = self._is_stationary = is_stationary
+        elif self.converged:  # Momentum may sway from here on. Only new progress counts.
+            self.converged = self._test.is_still_or_near_zero(self._bests[-3:])
+        elif len(self.objectives) >= 3 and self._test.is_still_or_near_zero(self.objectives[-3:]):
+            self._judge_arrival(self.objectives[-3:])
+
+    def _judge_arrival(self, recent: list[float]) -> None:
+        """The objective hardly moves. Rule out a huge baseline, and the plateau of a start."""
+        if self._test.is_zero(recent[-1]):
+            self.converged = True
+        elif self._patience and not self._test.is_still(recent):
             self._patience -= 1
-            return False
-        return self._test.is_zero(recent[-1]) or not self._test.is_on_plateau(recent)
+        else:
+            self.converged = not self._test.is_on_plateau(recent)

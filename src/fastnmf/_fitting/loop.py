@@ -19,9 +19,11 @@ from fastnmf._fitting.run import Record, Run
 from fastnmf._kernels.threads import run_side_by_side, use_threads
 from fastnmf._results.fit import Fit
 
-# An iteration costs about rank + 3 for each stored entry.
-_LEAST_DRAFTED = 2e5  # of that. Smaller fits spend their time in calls, not in arithmetic.
-_DRAFT_COST = 150  # for each entry, since X is then checked and stored twice
+# An iteration costs about entries x (rank + 3). Under this cost its time goes into calls, which
+# float32 does not shorten.
+_LEAST_DRAFTED = 2e5
+# Checking and storing X a second time costs about this much for each entry.
+_DRAFT_COST = 150
 # Runs of this many entries x rank get a thread each. Smaller ones would only queue for the GIL,
 # and a larger one keeps all threads busy by itself.
 _SIDE_BY_SIDE = 1e5, 2e7
@@ -88,10 +90,10 @@ class _Job:
         """Carry the draft's best run on in full precision."""
         problem = Problem(self.model, self.source, self.settings.rank, stored)
         run = Run(self.settings, self.progress, draft.record)
-        start = self.model.units(stored).adopt(draft.factors, draft.units, stored.dtype)
-        if draft.lacks_digits and self.settings.init is None:  # So did the start from the data.
-            start = min(start, self._start(problem, 0), key=problem.loss_at)
-        stages.take_over(run, problem, start, draft)
+        stages.take_over(run, problem, draft)
+        if draft.needs_float64 and self.settings.init is None:
+            # The default start was made in float32 too, and may have missed small components.
+            stages.challenge(run, self._start(problem, 0))
         stages.search(run)
         return run
 
@@ -114,8 +116,8 @@ class _Job:
 
         indices = range(self.settings.n_init)
         n_workers = min(len(indices), self.n_threads)
-        is_small = runs_side_by_side(self.source, self.settings.rank)
-        if n_workers == 1 or not is_small or self.settings.callback:
+        is_side_by_side = runs_side_by_side(self.source, self.settings.rank)
+        if n_workers == 1 or not is_side_by_side or self.settings.callback:
             return min(map(run_from, indices), key=_objective)
         with closing(run_side_by_side(run_from, indices, n_workers)) as runs:
             return min(runs, key=_objective)

@@ -51,12 +51,7 @@ class Problem:
         """The size of X, in the units of the loss."""
         return self.model.loss_function.size(self.X)
 
-    def loss_at(self, factors: Factors) -> float:
-        """Return the model's loss at these factors."""
-        Wt, H = factors
-        return self.model.loss_function.value(self.X, Wt, self.model.mix(H))
-
-    def is_too_fine(self, objective: float) -> bool:
+    def needs_float64(self, objective: float) -> bool:
         """Say whether this is a draft that lacks the digits for so close a fit."""
         return self.is_draft and objective < _LEAST_DRAFT_OBJECTIVE * self.size
 

@@ -16,8 +16,8 @@ from fastnmf._fitting.run import Run
 from fastnmf._fitting.starts import larger_side
 from fastnmf._steps.least_squares_encoding import nonnegative_solution
 
-# No new trial begins once some iterations have brought no gain. A small problem can afford more:
-# it may spend this much of m n rank, within these counts.
+# No new trial begins once _IDLE_WORK / (m n rank) iterations have brought no gain, so a small
+# problem gets more trials. That count is kept between these two.
 _IDLE_WORK = 2e8
 _FEWEST_IDLE, _MOST_IDLE = 60, 400
 _LEAST_GAIN = 1e-3  # of the objective. A smaller gain is kept, but is no reason to try again.
@@ -35,7 +35,7 @@ def repair(run: Run) -> None:
     most_idle = min(max(affordable, _FEWEST_IDLE), _MOST_IDLE)
     while failures < rank - 1 and run.record.n_iter - last_gain_at < most_idle:
         incumbent = run.leader
-        if incumbent.is_exact or not run.can_advance():
+        if incumbent.is_heading_to_zero or not run.can_advance():
             return
         start = exchanged(incumbent.problem, incumbent.solver.factors(), failures)
         trial = Descent(incumbent.problem, start, run.settings.tol)

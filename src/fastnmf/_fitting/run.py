@@ -45,7 +45,7 @@ class Run:
 
     def can_advance(self) -> bool:
         """Say whether another step may be taken."""
-        if self.record.is_cut_short or self.leader.problem.is_too_fine(self.leader.objective):
+        if self.record.is_cut_short or self.leader.problem.needs_float64(self.leader.objective):
             return False
         return self.steps_left() > 0
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fastnmf._base.typing import Factors
 from fastnmf._data import Units
-from fastnmf._fitting.descent import LEAST_DRAFT_TOLERANCE
+from fastnmf._fitting.descent import LEAST_DRAFT_TOLERANCE, Descent
 from fastnmf._fitting.problem import Problem
 from fastnmf._fitting.repair import repair
 from fastnmf._fitting.run import Record, Run
@@ -21,7 +21,7 @@ class WarmStart(NamedTuple):
     factors: Factors
     units: Units
     converged: bool
-    lacks_digits: bool
+    needs_float64: bool
     turning: Turning
     record: Record
 
@@ -65,20 +65,30 @@ def hand_over(run: Run) -> WarmStart:
     leader = run.leader
     units = leader.problem.model.units(leader.problem.X)
     converged = leader.converged and run.settings.tol >= LEAST_DRAFT_TOLERANCE
-    lacks_digits = leader.problem.is_too_fine(leader.objective)
+    needs_float64 = leader.problem.needs_float64(leader.objective)
     factors = leader.solver.factors()
-    return WarmStart(factors, units, converged, lacks_digits, leader.turning, run.record)
+    return WarmStart(factors, units, converged, needs_float64, leader.turning, run.record)
 
 
-def take_over(run: Run, problem: Problem, start: Factors, draft: WarmStart) -> None:
+def take_over(run: Run, problem: Problem, draft: WarmStart) -> None:
     """Go on from a draft, for at least one step unless the caller has ended the run."""
+    start = problem.model.units(problem.X).adopt(draft.factors, draft.units, problem.X.dtype)
     descent = run.lead_from(problem, start)
     descent.turning = draft.turning
     if run.record.is_cut_short:
         descent.advance(0)
         return
-    # The draft itself is not checked. It might stay best, though it lacks the smallest columns.
+    # Step before the first check. Otherwise the draft, whose smallest columns were rounded to 0,
+    # could be kept as the best point.
     run.advance(descent, 1)
     descent.converged = draft.converged
     if draft.converged and run.can_advance():  # One window confirms it, or shows new progress.
         run.advance(descent)
+
+
+def challenge(run: Run, start: Factors) -> None:
+    """Go on from another start, if it is better already than the leader."""
+    rival = Descent(run.leader.problem, start, run.settings.tol)
+    rival.advance(0)
+    if rival.objective < run.leader.objective and not run.record.is_cut_short:
+        run.leader = rival

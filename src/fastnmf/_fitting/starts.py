@@ -82,12 +82,13 @@ def _checked(name: str, factor: Any, shape: tuple[int, int], labels: Matrix) -> 
 
 def _part_equal_components(Wt: Array, H: Array) -> None:
     """Shake each repeat of a component, since equal ones would stay equal for ever."""
-    marks = _kernels.row_sums(Wt), Wt[:, 0], _kernels.row_sums(H), H[:, 0]
-    seen = set()
-    for k, mark in enumerate(zip(*marks, strict=True)):
-        if mark in seen:
+    alike: dict[tuple[float, float], list[int]] = {}  # Only these need to be compared in full.
+    for k, sums in enumerate(zip(_kernels.row_sums(Wt), _kernels.row_sums(H), strict=True)):
+        earlier = alike.setdefault(sums, [])
+        if any(np.array_equal(Wt[k], Wt[i]) and np.array_equal(H[k], H[i]) for i in earlier):
             Wt[k] *= np.random.default_rng(k).uniform(*_JITTER, Wt.shape[1])
-        seen.add(mark)
+        else:
+            earlier.append(k)
 
 
 def singular_parts(X: Data, rank: int, entropy: int) -> Factors:

@@ -20,7 +20,10 @@ _PLATEAU_TOLERANCE = 20  # times `tol`, of that gain
 
 _SETTLED_TURN = 1e-5  # 1 - cosine, over a whole span
 _SPAN = 1 / 5  # of the iterations so far
-_SHORTEST_SPAN = 20  # iterations, which momentum needs to gather
+_SHORTEST_SPAN = 20  # iterations
+# Momentum carries a point down a gentle slope as the square of the iterations. An early span
+# reaches less far than this one, so it allows less of a turn.
+_FULL_REACH = 200**2 - 160**2
 
 
 class ObjectiveTest:
@@ -38,7 +41,7 @@ class ObjectiveTest:
         """Say whether each move is under `tol` of the objective."""
         return self._moves_within(objectives, self._tol * objectives[-1])
 
-    def is_negligible(self, objectives: list[float]) -> bool:
+    def is_still_or_near_zero(self, objectives: list[float]) -> bool:
         """Say whether each move is under `tol` of the objective, or of that of an exact fit."""
         exact = _NEARLY_EXACT * self._problem.size
         return self._moves_within(objectives, self._tol * max(objectives[-1], exact))
@@ -84,6 +87,7 @@ class Turning:
         directions = Wt / np.where(norms > 0, norms, 1).astype(Wt.dtype)[:, None]
         if self._directions is not None:
             turns = lengths(directions - self._directions) ** 2 / 2
-            self.settled = turns <= _SETTLED_TURN
+            reach = self._iterations**2 - self._span_began**2
+            self.settled = turns <= _SETTLED_TURN * min(reach / _FULL_REACH, 1) ** 2
         self._directions = directions
         self._span_began = self._iterations

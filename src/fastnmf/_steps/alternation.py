@@ -27,8 +27,8 @@ class Iterate(NamedTuple):
 class Sums:
     """What a step in one factor needs from X, the other factor and the penalty."""
 
-    numerator: Array
-    divisor: Array
+    numerator: Array  # W' (X / Y) for the divergence, and W' X for least squares
+    divisor: Array  # W' 1, or W' W
     terms: Terms | None
 
 
@@ -94,26 +94,19 @@ class Alternation(Solver):
 
     def step_h(self, leap: Leap) -> Sums:
         """Move H, and return the sums for W. Both happen in one visit to each block of X."""
-        Wt = self.w_rule.shown_point(self.W)
-        divisor = self.loss.divisor(Wt) if self.h_rule.needs_divisor else _UNUSED
-        terms = (
-            self.penalty.on_h(Wt, self.h_rule.own_point(self.whole_h())) if self.penalty else None
-        )
-        sweep = _Sweep(
-            self.loss,
-            self.h_rule,
-            Wt,
-            divisor,
-            terms,
-            leap,
-            self.w_rule.own_point(self.W),
-            self.w_rule.needs_divisor,
-        )
-        numerator, divisor = self._over_h(sweep)
+        shown_Wt = self.w_rule.shown_point(self.W)
+        own_Wt = self.w_rule.own_point(self.W)
+        h_divisor = self.loss.divisor(shown_Wt) if self.h_rule.needs_divisor else _UNUSED
+        h_terms = w_terms = None
         if self.penalty:
-            H = self.h_rule.shown_point(self.whole_h())
-            terms = self.penalty.on_w(self.w_rule.own_point(self.W), H)
-        return Sums(numerator, divisor, terms)
+            h_terms = self.penalty.on_h(shown_Wt, self.h_rule.own_point(self.whole_h()))
+        sweep = _Sweep(
+            self.loss, self.h_rule, self.w_rule, shown_Wt, own_Wt, h_divisor, h_terms, leap
+        )
+        w_numerator, w_divisor = self._over_h(sweep)
+        if self.penalty:
+            w_terms = self.penalty.on_w(own_Wt, self.h_rule.shown_point(self.whole_h()))
+        return Sums(w_numerator, w_divisor, w_terms)
 
     def step_w(self, sums: Sums, leap: Leap) -> None:
         """Move W."""
@@ -155,20 +148,21 @@ class _Sweep:
 
     loss: Loss
     h_rule: Rule
+    w_rule: Rule
     shown_Wt: Array
-    divisor: Array
-    terms: Terms | None
-    leap: Leap
     own_Wt: Array
-    w_needs_divisor: bool
+    h_divisor: Array
+    h_terms: Terms | None
+    leap: Leap
 
     def __call__(self, X: Data, *arrays: Array) -> Totals:
         H = Iterate(*arrays)
-        numerator = self.loss.numerator(X, self.shown_Wt, self.h_rule.own_point(H))
-        self.h_rule.step(H, Sums(numerator, self.divisor, self.terms), self.leap)
-        shown = self.h_rule.shown_point(H)
-        w_numerator = self.loss.numerator(X.T, shown, self.own_Wt)
-        return w_numerator, self.loss.divisor(shown) if self.w_needs_divisor else _UNUSED
+        h_numerator = self.loss.numerator(X, self.shown_Wt, self.h_rule.own_point(H))
+        self.h_rule.step(H, Sums(h_numerator, self.h_divisor, self.h_terms), self.leap)
+        shown_H = self.h_rule.shown_point(H)
+        w_numerator = self.loss.numerator(X.T, shown_H, self.own_Wt)
+        w_divisor = self.loss.divisor(shown_H) if self.w_rule.needs_divisor else _UNUSED
+        return w_numerator, w_divisor
 
 
 _UNUSED = np.empty(0)

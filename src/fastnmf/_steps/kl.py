@@ -121,6 +121,8 @@ def accelerated(X: Data, start: Factors, theta: float) -> Solver:
 
 def penalised(X: Data, start: Factors, penalty: Penalty) -> Solver:
     """Return the solver of D(X, W H) plus a penalty that treats all columns alike."""
+    if penalty.ties_columns:
+        raise NotImplementedError("the divergence takes no penalty that ties columns together")
     return Momentum(Alternation(X, movable(X, start), KL, Penalised(), Penalised(), penalty))
 
 

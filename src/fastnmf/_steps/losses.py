@@ -13,7 +13,9 @@ from fastnmf._data import Data
 from fastnmf._kernels import EntryLoss
 
 # Rare rows and columns would otherwise get such weights that the start fits little but them.
-_MARGIN_PRIOR = 0.1  # of the median margin, added to each
+# So each margin is raised by a share of the median one, and by some typical entries.
+_MARGIN_PRIOR = 0.1
+_PRIOR_ENTRIES = 5
 _MASKED_RANK_ONE_STEPS = 10
 
 
@@ -102,7 +104,8 @@ class Divergence(Loss):
 
     def weights(self, X: Data) -> Factors:
         """Near Y, the divergence is sum((X - Y)^2 / Y) / 2. Y is roughly row sum x column sum."""
-        return _inverse_root(X.T.column_sums), _inverse_root(X.column_sums)
+        entry = min(_typical_entry(X), _typical_entry(X.T))
+        return _inverse_root(X.T.column_sums, entry), _inverse_root(X.column_sums, entry)
 
     def plateau(self, X: Data) -> float:
         """Return the least divergence at rank one: without missing entries, that of the margins."""
@@ -182,8 +185,15 @@ def has_cancelled(X: Data, error: float, size: float, digits: int = 8) -> bool:
     return error < share * size
 
 
-def _inverse_root(margins: Array) -> Array:
+def _typical_entry(X: Data) -> float:
+    """Return the median over the columns of sum(x^2) / sum(x). For sparse counts it is near 1."""
+    is_filled = X.column_sums > 0
+    means = X.column_squares[is_filled] / X.column_sums[is_filled]
+    return float(np.median(means)) if len(means) else 1
+
+
+def _inverse_root(margins: Array, entry: float) -> Array:
     filled = margins[margins > 0]
-    prior = _MARGIN_PRIOR * np.median(filled) if len(filled) else 1
-    roots = np.sqrt(margins + prior)
+    median = float(np.median(filled)) if len(filled) else 1
+    roots = np.sqrt(margins + _MARGIN_PRIOR * median + _PRIOR_ENTRIES * entry)
     return np.asarray(roots.min() / roots, margins.dtype)

@@ -33,7 +33,7 @@ class Penalty:
     constant, at the current factors. So a step never raises the objective.
     """
 
-    ties_columns = False  # whether `on_h` gives a `linear` of the shape of H
+    ties_columns = False  # If a column's terms depend on other columns, H is stepped whole.
 
     def value(self, Wt: Array, H: Array) -> float:
         """Return the penalty at these factors."""
