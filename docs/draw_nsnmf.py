@@ -62,7 +62,8 @@ def table_1():
 def swimmer():
     X, figure = fastnmf.datasets.make_swimmer().X, Figure((10, 4.4), layout="constrained")
     for ax, theta, title in zip(figure.subplots(1, 2), (0, 0.5), ("NMF", "nsNMF"), strict=True):
-        plot.basis_images(fastnmf.nsnmf(X, 17, theta, random_state=0), (32, 32), ax=ax)
+        fit = fastnmf.nsnmf(X, 17, theta, init="random", n_init=20, random_state=0)
+        plot.basis_images(fit, (32, 32), ax=ax)
         ax.set_title(title)
     save(figure, "swimmer.png")
 

@@ -316,3 +316,13 @@ def test_a_fill_value_is_set_aside_or_refused(scene):
     for call in (clean.transform, lambda X: fastnmf.sqrt_minvol(X, 4)):
         with pytest.raises(ValueError, match="fill values"):
             call(X.astype(np.float32))
+
+
+def test_a_fill_counts_in_no_score(scene):
+    filled = np.hstack([scene.X, np.full((len(scene.X), 40), 65535)])
+    fit = fastnmf.sqrt_minvol(filled, 4)
+    error = np.sum((scene.X - fit.reconstruct()[:, :-40]) ** 2)
+    centred = scene.X - scene.X.mean(axis=1, keepdims=True)
+    assert 1 - fit.explained_variance == pytest.approx(error / np.sum(scene.X**2), 1e-4)
+    assert 1 - fit.explained_variation == pytest.approx(error / np.sum(centred**2), 1e-4)
+    assert fit.score(filled) == pytest.approx(fit.explained_variance)

@@ -55,7 +55,9 @@ def test_swimmer(source, request):
         data = request.getfixturevalue("real")("swimmer")
         X, truth = data["X"] > 1, data["W_true"].astype(float)
     X = scipy.sparse.csc_array(X)
-    smooth, plain = (fastnmf.nsnmf(X, 17, theta, random_state=0) for theta in (0.5, 0))
+    smooth = fastnmf.nsnmf(X, 17, 0.5, random_state=0)
+    # NMF fits the swimmer exactly in many ways, so its start decides. The paper's is random.
+    plain = fastnmf.nmf(X, 17, init="random", random_state=0)
     assert matched_cosines(smooth.W, truth).min() > 0.9
     assert matched_cosines(plain.W, truth)[1:].min() < 0.9
 

@@ -63,7 +63,8 @@ MODEL: Options = {
     "lam_tilde": (float, "minvol: the weight, by the published rule"),
     "delta": (float, "minvol, sqrt_minvol"),
     "eps": (float, "sqrt_minvol"),
-    "robust": (_truth, "minvol, sqrt_minvol: set outliers aside, true or false"),
+    "noise": (float, "minvol, sqrt_minvol: its standard deviation; 0 for the published objective"),
+    "robust": (_truth, "minvol, sqrt_minvol: set all far columns aside (true), or none (false)"),
 }
 ITERATION: Options = {
     "n_init": (int, "starts, of which the best is kept"),

@@ -20,6 +20,11 @@ def filled(X: Data, Wt: Array, H: Array) -> Data:
     return _Filled(X.shape, X.dtype, X.unit, X.n_stored, False, X, Wt, H)
 
 
+def without(X: Data, is_dropped: Array | None) -> Data:
+    """Return X restricted to the columns that are not marked, or X itself if none is."""
+    return X if is_dropped is None or not is_dropped.any() else restricted(X, ~is_dropped)
+
+
 def restricted(X: Data, keep: Array) -> Data:
     """Return X with zeros in the columns where `keep` is False. It serves least squares."""
     return _Restricted(X.shape, X.dtype, X.unit, X.n_stored, X.masked, X, keep)

@@ -65,6 +65,10 @@ class Model(ABC):
         """Return the converter between X's internal units and the caller's."""
         return Units(X.unit, self.carrier)
 
+    def fill(self, X: Data) -> Array | None:
+        """Mark any columns that hold no data. They get no H, and count in no score."""
+        return None
+
     def outliers(self, X: Data, rank: int) -> Array | None:
         """Mark any columns that should not shape W."""
         return None
@@ -107,6 +111,6 @@ class Model(ABC):
         """Refuse missing entries, unless the model takes them."""
         if masked and not self.takes_mask:
             raise ValueError(
-                f"{self.name} cannot take a mask or missing entries: fill them in, or use nsnmf,"
-                " nmf, lnmf or snmf"
+                f"{self.name} cannot take a mask or missing entries: fill them in, or use a model"
+                " that can, such as nmf"
             )

@@ -7,7 +7,7 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data, Source
-from fastnmf._data.views import restricted
+from fastnmf._data.views import without
 from fastnmf._fitting.model import Model
 from fastnmf._results.fit import Fit, explained_share
 from fastnmf._steps.losses import has_cancelled
@@ -39,12 +39,8 @@ class Problem:
         self.whole = whole
         self.is_draft = whole.dtype != source.dtype
         is_outlier = model.outliers(whole, rank)
-        if is_outlier is None or not is_outlier.any():
-            self.X = whole
-            self.outliers = np.empty(0, np.intp)
-        else:
-            self.X = restricted(whole, ~is_outlier)
-            self.outliers = np.flatnonzero(is_outlier)
+        self.X = without(whole, is_outlier)
+        self.outliers = np.empty(0, np.intp) if is_outlier is None else np.flatnonzero(is_outlier)
 
     @property
     def size(self) -> float:
@@ -60,8 +56,12 @@ class Problem:
         model, X, dtype = self.model, self.whole, self.source.dtype
         loss_function, units = model.loss_function, model.units(X)
         Wt, H = model.present(self.X, outcome.factors)
+        n_scored = X.shape[1]
         if len(self.outliers):
             H[:, self.outliers] = model.encode(X, Wt, H)[:, self.outliers]
+            is_fill = model.fill(X)
+            n_scored -= 0 if is_fill is None else np.count_nonzero(is_fill)
+            X = without(X, is_fill)
             error = X.loss("squared", Wt, H)
         else:
             error = loss_function.squared_error(X, Wt, model.mix(H), outcome.loss)
@@ -70,7 +70,7 @@ class Problem:
             weights = _kernels.row_sums(Wt) * _kernels.row_sums(H)
             order = (-weights).argsort(stable=True)
             Wt, H, settled = (array.take(order, axis=0) for array in (Wt, H, settled))
-        variation = _variation(X)
+        variation = _variation(X, n_scored)
         labels = self.source.labels
         return Fit(
             W=units.basis_outward(Wt, dtype),
@@ -91,11 +91,11 @@ class Problem:
         )
 
 
-def _variation(X: Data) -> float:
+def _variation(X: Data, n_scored: int) -> float:
     """Return the sum of squares about the mean of each row, or 0 if that is only rounding."""
     m, n = X.shape
     sums = X.T.column_sums.astype(np.float64)
-    counts: Array | int = n
+    counts: Array | int = n_scored
     if X.masked:  # Against a model of ones, each missing entry adds 1 to the sum of its row.
         ones = np.ones((1, n), X.dtype)
         n_missing = X.T.filled_product(ones, np.ones((1, m), X.dtype))[0] - sums

@@ -43,8 +43,11 @@ class Mixture(Model):
     def __post_init__(self) -> None:
         check_choice("constraint", self.constraint, CONSTRAINTS)
 
+    def fill(self, X: Data) -> Array:
+        return find_fill(X)
+
     def outliers(self, X: Data, rank: int) -> Array:
-        is_fill = find_fill(X)
+        is_fill = self.fill(X)
         if is_fill.any():
             check_range(X, X.column_sums[~is_fill].max())
         return is_fill
@@ -52,7 +55,7 @@ class Mixture(Model):
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array:
         check_range(X, Wt.max() or 1)
         H = volume.encode(X, Wt, self.constraint)
-        H[:, find_fill(X)] = 0
+        H[:, self.fill(X)] = 0
         return H
 
     def present(self, X: Data, factors: Factors) -> Factors:

@@ -13,7 +13,7 @@ import numpy as np
 from fastnmf._base.checks import check_flag, check_optional
 from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
-from fastnmf._data.views import restricted
+from fastnmf._data.views import without
 from fastnmf._fitting.model import Method
 from fastnmf._fitting.starts import RunSeed
 from fastnmf._models.mixture import Mixture, check_range
@@ -69,7 +69,7 @@ class VolumeModel(Mixture):
         is_aside = super().outliers(X, rank)
         if not self.robust or not X.total:
             return is_aside
-        is_aside |= self._far_columns(restricted(X, ~is_aside) if is_aside.any() else X, rank)
+        is_aside |= self._far_columns(without(X, is_aside), rank)
         if self.constraint == "sum=1":
             is_aside |= X.column_sums == 0
         check_range(X, X.column_sums[~is_aside].max(initial=0))

@@ -11,6 +11,7 @@ from fastnmf._base.labels import positions
 from fastnmf._base.typing import Array, FilePath
 from fastnmf._data import Data, Units, open_source
 from fastnmf._data.units import Carrier
+from fastnmf._data.views import without
 from fastnmf._kernels.threads import use_threads
 from fastnmf._results import archive
 from fastnmf._results.factorization import Factorization
@@ -25,6 +26,7 @@ class FittedModel(Protocol):
 
     def check_mask(self, masked: bool) -> None: ...
     def units(self, X: Data) -> Units: ...
+    def fill(self, X: Data) -> Array | None: ...
     def encode(self, X: Data, Wt: Array, fitted: Array) -> Array: ...
     def mix(self, H: Array) -> Array: ...
     def basis_norms(self, Wt: Array) -> Array: ...
@@ -156,8 +158,9 @@ class Fit(Factorization):
         float
         """
         with self._encoding(X, mask, missing, n_threads) as (data, Wt, H):
-            error = data.loss("squared", Wt, self._model.mix(H))
-            return explained_share(error, data.squared_norm)
+            scored = without(data, self._model.fill(data))
+            error = scored.loss("squared", Wt, self._model.mix(H))
+            return explained_share(error, scored.squared_norm)
 
     @contextmanager
     def _encoding(

@@ -14,8 +14,8 @@ from fastnmf import _kernels
 from fastnmf._base.typing import Array
 from fastnmf._data import Data
 from fastnmf._data.base import FLOAT64
-from fastnmf._steps.krylov import leading_projection
 from fastnmf._steps.snpa import refit, snpa
+from fastnmf._steps.svd import leading_projection
 
 # What a real scene leaves past the rank is the variation of its materials, in two to seven
 # directions. Noise is spread over more: this many, or half of those that there are.

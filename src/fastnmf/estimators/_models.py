@@ -136,11 +136,15 @@ class MinVol(BaseNMF):
         The weight of the volume, directly or by the published rule. By default it follows the
         noise.
     delta : float, optional
-        By default a thousandth of the mean squared length of a sample.
+        By default it is small beside the size of the simplex.
+    noise : float, optional
+        The standard deviation of white noise in X. 0 gives the published objective. It is measured
+        unless a weight, `delta` or `eps` is given.
     constraint : {"sum<=1", "sum=1"}, default "sum<=1"
         What each sample's encoding sums to.
-    robust : bool, optional
-        Keep a few outlying samples from shaping the components. On unless a weight is given.
+    robust : bool or "auto", optional
+        Keep a few outlying samples from shaping the components. "auto" spares those that may be a
+        rare material, or else warns. By default "auto", or False if a weight is given.
     """
 
     _function = minvol
@@ -149,7 +153,8 @@ class MinVol(BaseNMF):
     lam_tilde: float | None = None
     delta: float | None = None
     constraint: str = "sum<=1"
-    robust: bool | None = None
+    robust: bool | str | None = None
+    noise: float | None = None
 
 
 @estimator
@@ -162,7 +167,7 @@ class SqrtMinVol(BaseNMF):
         The weight of the volume, in the units of X. It need not be tuned to the noise.
     eps : float, optional
         Added to the squared residual under the root. By default, its rounding error.
-    delta, constraint, robust : optional
+    delta, noise, constraint, robust : optional
         As for `MinVol`.
     """
 
@@ -172,4 +177,5 @@ class SqrtMinVol(BaseNMF):
     eps: float | None = None
     delta: float | None = None
     constraint: str = "sum<=1"
-    robust: bool | None = None
+    robust: bool | str | None = None
+    noise: float | None = None
