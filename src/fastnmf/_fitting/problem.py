@@ -60,7 +60,7 @@ class Problem:
         if len(self.outliers):
             H[:, self.outliers] = model.encode(X, Wt, H)[:, self.outliers]
             is_fill = model.fill(X)
-            n_scored -= 0 if is_fill is None else np.count_nonzero(is_fill)
+            n_scored -= 0 if is_fill is None else int(is_fill.sum())
             X = without(X, is_fill)
             error = X.loss("squared", Wt, H)
         else:
