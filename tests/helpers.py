@@ -13,6 +13,7 @@ from scipy.optimize import linear_sum_assignment
 import fastnmf
 from fastnmf import _kernels
 from fastnmf._models.registry import FUNCTIONS
+from fastnmf._steps.alternation import Alternation
 
 # A registered model is tested with its defaults. These arguments reach code that those do not.
 VARIANTS = {
@@ -50,6 +51,24 @@ def drafting():
 def spy(owner, name):
     """Return a context that records the calls of a function or method, and lets them through."""
     return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+
+def _an_alternation(name):
+    with spy(Alternation, "step_h") as step:
+        run_briefly(name, counts(24, 30), 2, init="random")
+    return step.call_args.args[0] if step.called else None
+
+
+def ties_columns(name):
+    """Say whether a model's rule or penalty makes one column of H depend on another."""
+    alternation = _an_alternation(name)
+    return bool(alternation and alternation._ties_columns)
+
+
+def fills_empty_columns(name):
+    """Say whether a model's penalty may draw the H of an empty column toward that of others."""
+    alternation = _an_alternation(name)
+    return bool(alternation and alternation.penalty and alternation.penalty.ties_columns)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from helpers import (
     assert_sound,
     counts,
     drafting,
+    fills_empty_columns,
     run_briefly,
     start_for,
 )
@@ -83,13 +84,15 @@ def test_reconstruct_and_transform_impute(loss, rng):
     assert_close(fit.reconstruct(encoded), X, 1e-2)
 
 
-def test_wholly_missing_rows_and_columns_give_zeros(short, dtype):
+@pytest.mark.parametrize("name", MASKED)
+def test_wholly_missing_rows_and_columns_give_zeros(name, dtype):
+    short = partial(run_briefly, name, max_iter=20)
     X, observed = counts().astype(dtype), np.ones((30, 24), bool)
     observed[4], observed[:, 7] = False, False
     fit = short(X, 3, mask=observed)
     assert_sound(fit, X.shape, 3)
     assert not fit.W[4].any()
-    assert not fit.H[:, 7].any()
+    assert not fit.H[:, 7].any() or fills_empty_columns(name)
     assert np.allclose(fit._model.basis_norms(fit.W.T.copy()), 1)
     assert_sound(short(X, 3, mask=observed & False), X.shape, 3)
 

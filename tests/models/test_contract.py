@@ -19,15 +19,16 @@ from helpers import (
     assert_sound,
     counts,
     drafting,
+    fills_empty_columns,
     run_briefly,
     spy,
     start_for,
+    ties_columns,
 )
 from reference import objectives
 
 import fastnmf
 from fastnmf._data.source import MemorySource
-from fastnmf._steps.alternation import Alternation
 
 STORAGE = {"dense": np.asarray, "sparse": scipy.sparse.csc_array}
 
@@ -70,13 +71,6 @@ def cases():
 
 def can_draft(name):
     return run_briefly(name, counts(), 2)._model.method.drafts
-
-
-def ties_columns(name):
-    """Say whether the model's objective makes one column of H depend on another."""
-    with spy(Alternation, "step_h") as step:
-        run_briefly(name, counts(24, 30), 2, init="random")
-    return any(call.args[0]._ties_columns for call in step.call_args_list)
 
 
 @pytest.fixture(params=list(cases()), ids="-".join)
@@ -140,7 +134,7 @@ def test_empty_rows_and_columns_give_zeros(case):
     fit = case.fit(X, 3)
     assert_sound(fit, X.shape, 3)
     assert not fit.W[[0, 7]].any()
-    assert not fit.H[:, [3, -1]].any() or (fit.model != "nmfsc" and ties_columns(case.name))
+    assert not fit.H[:, [3, -1]].any() or fills_empty_columns(case.name)
 
 
 DEGENERATE = {
