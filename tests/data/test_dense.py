@@ -49,3 +49,8 @@ def test_the_first_bad_entry_of_a_large_matrix_is_named(value, message, storage,
 def test_what_is_not_a_matrix_is_refused(X):
     with pytest.raises((TypeError, ValueError), match="X must"):
         fastnmf.nsnmf(X, 1)
+
+
+def test_factors_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="overflow float32: scale X down"):
+        fastnmf.nmf(np.full((30, 24), 1e38, np.float32), 1)

@@ -132,3 +132,13 @@ def test_lnmf_waits_out_the_plateau_when_most_is_missing(rng):
     X, observed = rng.random((100, 5)) @ rng.random((5, 200)), rng.random((100, 200)) > 0.9
     fit = partial(fastnmf.lnmf, X, 5, mask=observed, random_state=0)
     assert fit().objective < 1.2 * fit(max_iter=3000, tol=0).objective
+
+
+@pytest.mark.parametrize("solver", ["accelerated", "mu", "per-factor"])
+def test_a_wholly_missing_row_takes_no_share_of_a_component(solver):
+    X, observed = counts(), np.ones((30, 24), bool)
+    observed[:10] = False
+    fit = fastnmf.nsnmf(
+        X, 3, solver=solver, mask=observed, init=start_for(X, 3), tol=0, max_iter=30
+    )
+    assert fit.objective == pytest.approx(kl.divergence(X, fit.reconstruct(), observed))

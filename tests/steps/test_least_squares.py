@@ -72,3 +72,11 @@ def test_a_component_that_dies_on_the_way_is_revived(shape):
     X[:, 0] = 0
     fit = fastnmf.nmf(X, 3, "frobenius", init=(W, H))
     assert fit.objective < 1.01 * fastnmf.nmf(X, 3, "frobenius", random_state=0).objective
+
+
+def test_a_component_with_nothing_to_fit_still_has_unit_length():
+    X = np.zeros((6, 5))
+    X[2, 3] = 4
+    fit = fastnmf.nmf(X, 3, "frobenius", random_state=0)
+    assert_close(np.linalg.norm(fit.W, axis=0), np.ones(3), 1e-12)
+    assert_close(fit.reconstruct(), X, 1e-12)
