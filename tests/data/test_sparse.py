@@ -85,7 +85,7 @@ def test_a_large_shape_is_never_made_dense(name, rng):
     finally:
         tracemalloc.stop()
     assert_sound(fit, shape, 2)
-    assert peak < 500 * sum(shape)
+    assert peak < min(5e7, shape[0] * shape[1])  # Even one byte for each entry is too much.
 
 
 def test_float32_does_not_stop_early_on_a_large_baseline():
