@@ -87,7 +87,7 @@ def test_an_exact_product_is_fitted_past_float32(loss, rng):
     X = rng.random((60, 3)) ** 4 @ rng.random((3, 50)) ** 4
     with drafting():
         fit = fastnmf.nmf(X, 3, loss, random_state=0)
-    assert_close(fit.reconstruct(), X, 1e-6)
+    assert np.sum((X - fit.reconstruct()) ** 2) < 1e-9 * np.sum(X**2)  # A draft ends at 1e-6.
 
 
 def test_a_baseline_that_hides_all_else_from_float32(rng):

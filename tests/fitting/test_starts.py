@@ -36,11 +36,11 @@ def test_a_slight_smoothing_starts_as_plain_nmf_does(rng):
     assert slight == pytest.approx(objective_at_start(problem), 1e-2)
 
 
-def test_a_nearly_empty_row_gets_no_great_weight():
-    X = counts()
-    X[0] = 1e-9
+@pytest.mark.parametrize(("X", "most"), [(counts(30, 2000), 4), (np.eye(30), 1.5)])
+def test_a_nearly_empty_row_gets_no_great_weight(X, most):
+    X = np.vstack([np.full(X.shape[1], 1e-9), X])
     rows, _ = KL.weights(open_source(X).store())
-    assert rows[0] == rows.max() < 4 * np.median(rows)
+    assert rows[0] == rows.max() < most * np.median(rows)
 
 
 @pytest.mark.parametrize("name", starts.NAMED)
