@@ -13,6 +13,7 @@ type Carrier = Literal["W", "H"]
 # scale is moved into the carrier.
 _WIDEST_UNITLESS = 1e6
 _WIDEST_PRODUCT = 1e9  # Past this one, only the direction of the whole start is kept.
+_SAFE_UNIT = 1e12  # No internal factor is so large that this unit could make it overflow.
 
 
 def exact_unit(largest: float, dtype: DType) -> float:
@@ -55,7 +56,7 @@ class Units(NamedTuple):
 
     def encoding_inward(self, H: Array) -> Array:
         """Return the internal H, in float64, for the caller's."""
-        return np.divide(H, self.unit if self.carrier == "H" else 1, dtype=np.float64)
+        return np.divide(H, self.unit if self.carrier == "H" else 1, dtype=np.float64, order="C")
 
     def encoding_outward(self, H: Array, dtype: DType) -> Array:
         """Return the caller's H. It may take over the internal one."""
@@ -84,7 +85,8 @@ class Units(NamedTuple):
         return Wt, H
 
     def _scale_up(self, factor: Array) -> Array:
-        if self.outward(float(factor.max())) > float(np.finfo(factor.dtype).max):
+        is_large = self.unit > _SAFE_UNIT
+        if is_large and self.outward(float(factor.max())) > float(np.finfo(factor.dtype).max):
             raise ValueError(f"the factors of X overflow {factor.dtype}: scale X down")
         factor *= self.unit
         return factor

@@ -121,6 +121,6 @@ def _with_total(Wt: Array, H: Array, total: float) -> Factors:
     """Scale each component of W to sum to 1, and H so that the product has this total."""
     mass = _kernels.row_sums(Wt)
     gain = total / (mass @ _kernels.row_sums(H))
-    Wt /= mass.astype(Wt.dtype)[:, None]
-    H *= (gain * mass).astype(H.dtype)[:, None]
+    _kernels.scale_rows(Wt, 1 / mass)
+    _kernels.scale_rows(H, gain * mass)
     return Wt, H

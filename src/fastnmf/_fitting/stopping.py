@@ -8,7 +8,7 @@ import numpy as np
 
 from fastnmf._base.typing import Array
 from fastnmf._fitting.problem import Problem
-from fastnmf._steps.losses import lengths
+from fastnmf._kernels import lengths
 
 # Under this share of the size of X, the objective may be on its way to 0. It is then no yardstick
 # for its own changes, which stay a fixed share of it.

@@ -1,7 +1,7 @@
 """The compiled kernels, behind typed functions.
 
-Each function runs the kernel of the same name that was compiled for the dtype of its arrays. The
-.pyx file that it names gives the formula. Factors have a row for each component.
+Each function runs the kernel that was compiled for the dtype of its arrays. The .pyx file that
+heads its group gives the formula. Factors have a row for each component.
 """
 
 import importlib
@@ -142,12 +142,22 @@ def excess_losses(loss: EntryLoss, X: SparseView, Wt: Array, H: Array) -> Array:
     return passes.excess_losses(loss, (*X.matrix, X.scale, X.masked), Wt, H)
 
 
-# Steps under the KL divergence: multiplicative.pyx.
+# Factors, and their steps under the KL divergence: multiplicative.pyx.
 
 
 def row_sums(factor: Array) -> Array:
     """Return the sum of each component, in float64."""
     return _module("multiplicative", factor.dtype).row_sums(factor)
+
+
+def lengths(factor: Array) -> Array:
+    """Return the L2 norm of each component, in float64."""
+    return _module("multiplicative", factor.dtype).row_sums(factor, True)
+
+
+def scale_rows(factor: Array, scales: Array) -> None:
+    """Multiply each component by its scale, which is in float64."""
+    _module("multiplicative", factor.dtype).scale_rows(factor, scales)
 
 
 def smooth(factor: Array, theta: float, out: Array) -> None:

@@ -26,6 +26,7 @@ cdef struct Update:
     const real* per_row
     const real* ridge
     double* sums
+    bint squares
 
 cdef struct Secant:
     Update update  # first, so that `run_update` can pass the whole
@@ -115,24 +116,44 @@ def unsmooth(smoothed, double theta, out):
 cdef void sums_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
     cdef Update job = (<Update*>pointer)[0]
     cdef Py_ssize_t span, j, k
-    cdef vec s
+    cdef vec s, x
     for k in range(first, last):
         for span in range(pieces(job.factor.columns, SPAN * LANES)):  # float32 sums only this far
             s = splat(0)
             for j in range(span * SPAN, end(&job, span + 1)):
-                s += get(job.factor, k, j)
+                x = get(job.factor, k, j)
+                s += x * x if job.squares else x
             job.sums[k] += total(s)
+        if job.squares:
+            job.sums[k] = sqrt(job.sums[k])
 
 
-def row_sums(factor):
-    """Return the sum of each row, in float64."""
+def row_sums(factor, bint squares=False):
+    """Return the sum of each row or, with `squares`, the root of its sum of squares, in float64."""
     cdef Update job
+    job.squares = squares
     job.factor = readable(factor, -1, -1)
     cdef cnp.npy_intp rank = job.factor.rows
     cdef cnp.ndarray sums = cnp.PyArray_ZEROS(1, &rank, cnp.NPY_FLOAT64, 0)
     job.sums = <double*>cnp.PyArray_DATA(sums)
     run(sums_task, &job, rank, <double>rank * job.factor.columns / LANES, 0)
     return sums
+
+
+cdef void scale_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:
+    cdef Update job = (<Update*>pointer)[0]
+    cdef Py_ssize_t j, k
+    for k in range(first, last):
+        for j in range(pieces(job.factor.columns, LANES)):
+            put(job.factor, k, j, get(job.factor, k, j) * splat(job.sums[k]))
+
+
+def scale_rows(factor, scales):
+    """Multiply each row by its scale, which is in float64."""
+    cdef Update job
+    job.factor = writable(factor, -1, -1)
+    job.sums = <double*>flat(scales, cnp.NPY_FLOAT64, job.factor.rows)
+    run(scale_task, &job, job.factor.rows, <double>job.factor.rows * job.factor.columns / LANES, 0)
 
 
 cdef void multiply_task(void* pointer, Py_ssize_t first, Py_ssize_t last, void* _) noexcept nogil:

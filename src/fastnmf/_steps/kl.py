@@ -113,9 +113,9 @@ class Penalised(Rule):
 def accelerated(X: Data, start: Factors, theta: float) -> Solver:
     """Return the default solver of D(X, W S H)."""
     Wt, H = movable(X, start, keeps_lone_zeros=theta > 0)
-    mass = _kernels.row_sums(Wt).astype(X.dtype)[:, None]
-    Wt /= mass
-    H *= mass
+    mass = _kernels.row_sums(Wt)
+    _kernels.scale_rows(Wt, 1 / mass)
+    _kernels.scale_rows(H, mass)
     return Momentum(Alternation(X, (Wt, H), KL, WaterFilling(theta), ExtrapolatedNormalised()))
 
 

@@ -63,13 +63,13 @@ class Loss(ABC):
 
     def normalised(self, X: Data, Wt: Array, H: Array) -> Factors:
         """Move the scale of each component into H, in place."""
-        norms = self.norms(Wt).astype(Wt.dtype)
-        H *= norms[:, None]
+        norms = self.norms(Wt)
+        _kernels.scale_rows(H, norms)
         if np.count_nonzero(norms) < len(norms):
             self._fill_unused(X, Wt, norms == 0)
             norms = self.norms(Wt)
             norms[norms == 0] = 1
-        Wt /= norms[:, None]
+        _kernels.scale_rows(Wt, 1 / norms)
         return Wt, H
 
     def _fill_unused(self, X: Data, Wt: Array, is_unused: Array) -> None:  # noqa: B027
@@ -142,7 +142,7 @@ class SquaredError(Loss):
         return _kernels.gram(Wt)
 
     def norms(self, Wt: Array) -> Array:
-        return lengths(Wt)
+        return _kernels.lengths(Wt)
 
     def variance(self, Y: Array) -> float:
         return 1
@@ -159,11 +159,6 @@ class SquaredError(Loss):
 
 KL = Divergence()
 FROBENIUS = SquaredError()
-
-
-def lengths(factor: Array) -> Array:
-    """Return the L2 norm of each component, in float64."""
-    return np.asarray(np.sqrt(np.einsum("kj,kj->k", factor, factor)), np.float64)
 
 
 def clear_empty(X: Data, Wt: Array, H: Array) -> Factors:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastnmf import _kernels
 from fastnmf._base.typing import Array
-from fastnmf._steps.losses import lengths
+from fastnmf._kernels import lengths
 
 _LARGEST_RIDGE = 1e20  # It empties a component, and its products still fit in float32.
 

@@ -7,9 +7,9 @@ import numpy as np
 from fastnmf import _kernels
 from fastnmf._base.typing import Array, Factors
 from fastnmf._data import Data
+from fastnmf._kernels import lengths
 from fastnmf._steps.alternation import Iterate, Leap, Sums
 from fastnmf._steps.least_squares import CoordinateDescent
-from fastnmf._steps.losses import lengths
 
 _LEAST_LENGTH = 1e-12  # A row of zeros has no sparseness, so a useless one is only made negligible.
 
