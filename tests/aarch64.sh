@@ -35,5 +35,5 @@ meson setup "$work/build" --cross-file "$work/cross.ini" -Dpython.platlibdir="$s
   -Dpython.bytecompile=-1
 meson install --quiet -C "$work/build"
 "$work/python" -c "import fastnmf; fastnmf.show_config()"
-"$work/python" -m pytest -q -p no:cacheprovider "$@" tests/kernels/test_{storage,small_solves}.py \
+"$work/python" -m pytest -q -p no:cacheprovider "$@" tests/kernels/test_{storage,small_solves,multiplicative}.py \
   tests/steps/test_kl_solvers.py::test_{iterations_match_the_reference,mu_matches_r}

@@ -14,4 +14,4 @@ CC=gcc "$venv/bin/pip" install --quiet ".[test]" -Csetup-args=-Dchecked=true \
 export PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=halt_on_error=1
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
   "$venv/bin/pytest" --capture=sys -q "$@" \
-  tests/kernels/test_{storage,small_solves}.py tests/data/test_{sparse,missing}.py tests/steps
+  tests/kernels/test_{storage,small_solves,multiplicative}.py tests/data/test_{sparse,missing}.py tests/steps

@@ -26,6 +26,18 @@ def test_row_sums(dtype, rng):
         assert_close(sums, factor.sum(axis=1, dtype=float), precision(dtype))
 
 
+def test_lengths_and_scaled_rows(dtype, rng):
+    for rank, length in SHAPES:
+        whole = rng.normal(size=(rank, length + 3)).astype(dtype)
+        factor, before = whole[:, :length], whole.astype(float)
+        expected = np.linalg.norm(before[:, :length], axis=1)
+        assert_close(_kernels.lengths(factor), expected, precision(dtype))
+        scales = rng.uniform(0.1, 9, rank)
+        _kernels.scale_rows(factor, scales)
+        before[:, :length] *= scales[:, None]
+        assert_close(whole, before, precision(dtype))
+
+
 def test_row_sums_keep_their_digits_over_a_long_row():
     factor = np.full((1, 2**21), 0.1, np.float32)
     assert_close(_kernels.row_sums(factor), factor.sum(axis=1, dtype=float), 1e-6)

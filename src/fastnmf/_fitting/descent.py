@@ -8,10 +8,6 @@ from fastnmf._base.typing import Array, Factors
 from fastnmf._fitting.problem import Problem
 from fastnmf._fitting.stopping import ObjectiveTest, Turning
 
-LEAST_DRAFT_TOLERANCE = 1e-6  # float32 cannot show smaller moves.
-# A fit that looks exact may only have a huge baseline, so it gets this many windows to show that.
-_PATIENCE = 50
-
 
 class Descent:
     """A solver, and what its checks have shown."""
@@ -22,11 +18,10 @@ class Descent:
         self.objectives: list[float] = []  # at the current point, for each check
         self.converged = False
         self.turning = Turning(problem.rank)
-        self._tol = max(tol, LEAST_DRAFT_TOLERANCE) if problem.is_draft else tol
+        self._tol = tol
         self._test = ObjectiveTest(problem, self._tol)
         self._bests: list[float] = []
-        self._patience = _PATIENCE if problem.model.method.searches else 0
-        self._is_stationary = False
+        self._is_stationary: bool | None = None
 
     @property
     def objective(self) -> float:
@@ -55,23 +50,17 @@ class Descent:
         if self.turning.count(steps):
             self.turning.compare(self.solver.current()[0])
         if self._tol > 0 and steps == self.solver.window:
-            self._judge()
+            self._is_stationary = self.solver.is_stationary(self._tol)
+            if self._is_stationary is None:
+                self.converged = self._has_converged()
+            else:
+                self.converged = self._is_stationary
 
-    def _judge(self) -> None:
-        """Bring `converged` up to date, from the last two windows."""
-        is_stationary = self.solver.is_stationary(self._tol)
-        if is_stationary is not None:
-            self.converged = self._is_stationary = is_stationary
-        elif self.converged:  # Momentum may sway from here on. Only new progress counts.
-            self.converged = self._test.is_still_or_near_zero(self._bests[-3:])
-        elif len(self.objectives) >= 3 and self._test.is_still_or_near_zero(self.objectives[-3:]):
-            self._judge_arrival(self.objectives[-3:])
-
-    def _judge_arrival(self, recent: list[float]) -> None:
-        """The objective hardly moves. Rule out a huge baseline, and the plateau of a start."""
-        if self._test.is_zero(recent[-1]):
-            self.converged = True
-        elif self._patience and not self._test.is_still(recent):
-            self._patience -= 1
-        else:
-            self.converged = not self._test.is_on_plateau(recent)
+    def _has_converged(self) -> bool:
+        """Judge the last two windows of the objective."""
+        if self.converged:  # Momentum may sway from here on. Only new progress counts.
+            return self._test.is_still_or_near_zero(self._bests[-3:])
+        recent = self.objectives[-3:]
+        if len(recent) < 3 or not self._test.is_still_or_near_zero(recent):
+            return False
+        return self._test.is_zero(recent[-1]) or not self._test.is_on_plateau(recent)

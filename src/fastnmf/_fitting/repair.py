@@ -21,6 +21,7 @@ from fastnmf._steps.least_squares_encoding import nonnegative_solution
 _IDLE_WORK = 2e8
 _FEWEST_IDLE, _MOST_IDLE = 60, 400
 _LEAST_GAIN = 1e-3  # of the objective. A smaller gain is kept, but is no reason to try again.
+_LEAST_OVERDUE_GAIN = 1e-2  # With many components, small gains could go on for ever.
 _HOPE = 10  # A trial ends if it would need more windows than this, at its pace, to draw level.
 _WORST_COLUMNS = 32  # enough to share a pattern, and few enough to be held dense
 _MOST_HELD = 2**22  # entries, in those columns and in the rows that choose them
@@ -42,7 +43,8 @@ def repair(run: Run) -> None:
         while run.can_advance() and not (trial.converged or _is_hopeless(trial, incumbent)):
             run.advance(trial)
         failures += 1
-        if run.leader.objective < (1 - _LEAST_GAIN) * incumbent.objective:
+        least_gain = _LEAST_OVERDUE_GAIN if run.record.is_overdue else _LEAST_GAIN
+        if run.leader.objective < (1 - least_gain) * incumbent.objective:
             failures = 0
             last_gain_at = run.record.n_iter
     run.record.is_repaired = True

@@ -20,7 +20,12 @@ class Record:
     n_iter: int = 0
     is_cut_short: bool = False  # by the callback
     is_repaired: bool = False
-    settle_by: int | None = None  # the iteration at which to stop waiting for the components
+    settle_by: int = 0  # the iteration at which to stop waiting for the components, once it is set
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether the repair and the components have had their time."""
+        return self.n_iter >= self.settle_by
 
 
 class Run:

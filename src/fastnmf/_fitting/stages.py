@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 from fastnmf._base.typing import Factors
 from fastnmf._data import Units
-from fastnmf._fitting.descent import LEAST_DRAFT_TOLERANCE, Descent
+from fastnmf._fitting.descent import Descent
 from fastnmf._fitting.problem import Problem
 from fastnmf._fitting.repair import repair
 from fastnmf._fitting.run import Record, Run
 from fastnmf._fitting.stopping import Turning
 
-# The wait for the components is this many iterations over the rank. With many components some
-# never settle, and each iteration costs more.
+# The repair and the wait for the components share this many iterations over the rank. With many
+# components some never settle, and each iteration costs more.
 _SETTLING_WORK = 16000
+_LEAST_DRAFT_TOLERANCE = 1e-6  # float32 cannot show smaller moves.
 
 
 class WarmStart(NamedTuple):
@@ -36,6 +37,8 @@ def search(run: Run) -> None:
     converge(run)
     if not (run.leader.converged and run.settings.method.searches):
         return
+    if not run.record.settle_by:
+        run.record.settle_by = run.record.n_iter + _SETTLING_WORK // run.leader.problem.rank
     if run.settings.init is None and not run.record.is_repaired:
         repair(run)
     settle(run)
@@ -50,12 +53,8 @@ def converge(run: Run) -> None:
 def settle(run: Run) -> None:
     """Iterate until the components stand still too, or have had their time."""
     descent = run.leader
-    if run.record.settle_by is None:
-        run.record.settle_by = run.record.n_iter + _SETTLING_WORK // descent.problem.rank
     while run.can_advance():
-        if descent.converged and (
-            descent.settled.all() or run.record.n_iter >= run.record.settle_by
-        ):
+        if descent.converged and (descent.settled.all() or run.record.is_overdue):
             return
         run.advance(descent)
 
@@ -64,7 +63,7 @@ def hand_over(run: Run) -> WarmStart:
     """End a draft."""
     leader = run.leader
     units = leader.problem.model.units(leader.problem.X)
-    converged = leader.converged and run.settings.tol >= LEAST_DRAFT_TOLERANCE
+    converged = leader.converged and run.settings.tol >= _LEAST_DRAFT_TOLERANCE
     needs_float64 = leader.problem.needs_float64(leader.objective)
     factors = leader.solver.factors()
     return WarmStart(factors, units, converged, needs_float64, leader.turning, run.record)

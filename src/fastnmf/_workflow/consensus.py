@@ -200,6 +200,8 @@ def _combine(runs: _Runs, source: Source, n_threads: int | None) -> Consensus:
     W = Wt.T.copy()
 
     votes = np.array(list(map(agreement.renumber, runs.votes, orders, strict=True)))
+    with closing(source.store()) as data:  # A penalty may have given H to an empty column.
+        votes[:, data.column_sums == 0] = agreement.NO_CLUSTER
     labels = agreement.majority(votes, best.rank)
     is_clustered = labels != agreement.NO_CLUSTER
     scored = votes[:, is_clustered]
