@@ -63,8 +63,10 @@ def fit(model: Model, X: Any, rank: int, options: Options) -> Fit:
         draft = job.draft()
         with closing(source.store()) as stored:
             run = job.best_run(*job.open(stored)) if draft is None else job.finish(draft, stored)
-            result = run.result()
-    if settings.tol > 0 and _warns.get() and not (result.converged or run.record.is_cut_short):
+            problem, record, outcome = run.leader.problem, run.record, run.outcome()
+            del run, draft  # The solver's copies of the factors go before the fit's are made.
+            result = problem.result(outcome, keeps_order=settings.has_given_start)
+    if settings.tol > 0 and _warns.get() and not (result.converged or record.is_cut_short):
         message = f"{model.name} did not converge in {settings.max_iter} iterations: raise max_iter"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return result

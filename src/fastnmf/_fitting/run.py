@@ -8,7 +8,6 @@ from fastnmf._base.typing import Factors
 from fastnmf._fitting.descent import Descent
 from fastnmf._fitting.options import Settings
 from fastnmf._fitting.problem import Outcome, Problem
-from fastnmf._results.fit import Fit
 
 
 @dataclass
@@ -67,13 +66,12 @@ class Run:
         self.record.history.append(self._reported(self.leader.objective))
         self._progress.advance(steps)
         if steps and self.settings.callback:
-            self.record.is_cut_short = bool(self.settings.callback(self._result(is_final=False)))
+            outcome = self.outcome(is_final=False)
+            fit = self.leader.problem.result(outcome, keeps_order=self.settings.has_given_start)
+            self.record.is_cut_short = bool(self.settings.callback(fit))
 
-    def result(self) -> Fit:
-        """Return the fit that the run ends on."""
-        return self._result(is_final=True)
-
-    def _result(self, *, is_final: bool) -> Fit:
+    def outcome(self, *, is_final: bool = True) -> Outcome:
+        """Return the best point so far. It does not hold the solver, whose arrays are large."""
         leader = self.leader
         problem = leader.problem
         factors = leader.solver.factors()
@@ -83,10 +81,8 @@ class Run:
         # The last entry of a fit's history is the objective of its own factors.
         history = [*self.record.history[:-1], self._reported(score.objective)]
         converged = leader.converged and not problem.is_draft
-        outcome = Outcome(
-            factors, score.loss, history, self.record.iterations, converged, leader.settled
-        )
-        return problem.result(outcome, keeps_order=self.settings.has_given_start)
+        iterations = self.record.iterations
+        return Outcome(factors, score.loss, history, iterations, converged, leader.settled)
 
     def _reported(self, objective: float) -> float:
         problem = self.leader.problem

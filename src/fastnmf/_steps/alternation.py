@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +88,11 @@ class Alternation(Solver):
         self.W = _iterate(w_rule, Wt)
         self.H = X.attach(*_iterate(h_rule, H))
         self._ties_columns = h_rule.ties_columns or bool(penalty and penalty.ties_columns)
+
+    @cached_property
+    def size(self) -> float:
+        """The size of X, in the units of the loss."""
+        return self.loss.size(self.X)
 
     def step(self, leap: Leap = Leap()) -> None:  # noqa: B008
         self.step_w(self.step_h(leap), leap)

@@ -54,7 +54,7 @@ class LeastSquares(Alternation):
     def has_overshot(self) -> bool:
         """Compare the objective at W, and at the H that its step saw, with the one before."""
         last = self._estimate
-        size = self.loss.size(self.X)
+        size = self.size
         loss = size + self._loss_less_size()
         # With missing entries the sums hold filled ones, which change from step to step.
         if self.X.masked or has_cancelled(self.X, loss, size, digits=2):
@@ -104,7 +104,9 @@ class Reviving(LeastSquares):
 def solver(X: Data, start: Factors, penalty: Penalty | None = None) -> Solver:
     """Return the solver of the squared error plus a penalty."""
     if _is_tall(X) and not (penalty and penalty.ties_columns):
-        return Transposed(Momentum(Reviving(X.T, start[::-1], penalty and penalty.T)))
+        turned = Reviving(X.T, start[::-1], penalty and penalty.T)
+        turned.size = FROBENIUS.size(X)  # It is the same, and X has it already.
+        return Transposed(Momentum(turned))
     return Momentum(Reviving(X, start, penalty))
 
 

@@ -84,8 +84,7 @@ class Momentum(Solver):
         """A floor costs about lift sqrt(objective size), which must stay under the progress."""
         progress = max(self.score.objective - objective, 0)
         progress = min(progress, _MOST_PROGRESS * abs(objective))
-        size = self._inner.loss.size(self._inner.X)
-        return progress / (math.sqrt(abs(objective) * size) or 1)
+        return progress / (math.sqrt(abs(objective) * self._inner.size) or 1)
 
 
 def _keep(value: Array, origin: Array, best: Array) -> None:
