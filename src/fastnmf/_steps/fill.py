@@ -14,7 +14,7 @@ def are_constant(X: Data) -> Array:
     """Mark the columns whose entries are all one number, other than 0."""
     # By Cauchy and Schwarz, no other column has so small a length for its sum.
     least_squares = np.square(X.column_sums, dtype=np.float64) / X.shape[0]
-    rounding = _SUM_ROUNDINGS * np.finfo(X.dtype).eps * least_squares
+    rounding = _SUM_ROUNDINGS * X.eps * least_squares
     return np.asarray(abs(X.column_squares - least_squares) < rounding)
 
 

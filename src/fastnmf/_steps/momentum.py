@@ -66,9 +66,9 @@ class Momentum(Solver):
 
     def factors(self) -> Factors:
         W, H = self._inner.W, self._inner.whole_h()
-        return self._inner.w_rule.leave(W.best, W.origin), self._inner.h_rule.leave(
-            H.best, H.origin
-        )
+        best_Wt = self._inner.w_rule.leave(W.best, W.origin)
+        best_H = self._inner.h_rule.leave(H.best, H.origin)
+        return best_Wt, best_H
 
     def current(self) -> Factors:
         return self._inner.current()

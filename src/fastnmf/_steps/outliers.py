@@ -141,5 +141,5 @@ def _spare_corners(X: Data, rank: int) -> int:
     if min(X.shape) < count:
         return 0
     values = leading_eigenvalues(X, count)
-    rounding = 10 * np.finfo(X.dtype).eps * values[0]
+    rounding = 10 * X.eps * values[0]
     return int(np.sum(values[1:rank] < _NOISE_SPREAD * values[-1] + rounding))

@@ -41,7 +41,7 @@ class Subspace:
     def __init__(self, X: Data, rank: int) -> None:
         self.rank = rank
         self.size = X.squared_norm
-        self._eps = float(np.finfo(X.dtype).eps)
+        self._eps = X.eps
         self._basis, Y = leading_projection(X, rank + 1)
         is_filled = X.column_sums != 0
         if is_filled.any() and not is_filled.all():

@@ -106,7 +106,7 @@ class MinVol(Alternation):
             H = _first_guess(X, len(Wt), constraint)
         super().__init__(X, (Wt, H), FLOAT64_ERROR, Exact(constraint), Exact(None))
         self._volume_penalty = penalty
-        self._eps = float(np.finfo(X.dtype).eps)
+        self._eps = X.eps
         self._unextrapolated = self.W.value.copy()
         self._is_ahead = False  # whether W lies beyond that point
         self._has_overshot = False
